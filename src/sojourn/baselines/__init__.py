@@ -1,0 +1,1 @@
+"""Rates as functions of time. They know no model."""

@@ -1,0 +1,34 @@
+"""The `sojourn` command: parse, call the library, print. Imports wait until a command needs them."""
+
+import sys
+import warnings
+
+from cyclopts import App
+
+from sojourn import __version__
+from sojourn.cli.fit import fit
+from sojourn.errors import FitWarning, SojournError
+
+app = App(
+    name="sojourn", help="Learn event rates from longitudinal records.", version=__version__, help_format="plaintext"
+)
+app.command(fit)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    try:
+        with warnings.catch_warnings(action="ignore", category=FitWarning):  # the summary says the same
+            return int(app(arguments, result_action="return_value") or 0)
+    except SojournError as error:
+        from sojourn.results.display import printable
+
+        print(f"sojourn: {printable(str(error))}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("sojourn: out of memory. Use fewer rows, terms or states.", file=sys.stderr)
+        return 1
+    except BrokenPipeError:
+        sys.stdout = None  # nothing more can be flushed
+        return 141
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,42 @@
+"""`sojourn fit`."""
+
+from json import dumps
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import sojourn
+from sojourn.cli.outputs import check_output
+from sojourn.engine.progress import say
+
+NOT_CONVERGED = 3
+
+
+def fit(
+    model: Path, data: Path, /, *, json: Annotated[bool, Parameter(negative=())] = False, out: Path | None = None
+) -> int:
+    """Fit a model to a table and print the summary.
+
+    Parameters
+    ----------
+    model
+        A TOML model file.
+    data
+        A CSV, TSV or Parquet file, or a folder of Parquet files.
+    json
+        Print the result as JSON instead; notes go to standard error.
+    out
+        Save the fit to this file.
+    """
+    from sojourn.results.display import printable
+
+    check_output(out, model, data)
+    fitted = sojourn.read_model(model).fit(data)
+    if out:
+        fitted.save(out)
+    if json:
+        for note in fitted.notes_:
+            say(printable(note))
+    print(dumps(fitted.to_dict(), indent=1, allow_nan=False) if json else fitted)
+    return 0 if fitted.converged_ else NOT_CONVERGED

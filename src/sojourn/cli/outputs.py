@@ -1,0 +1,14 @@
+"""Checks on where a command will write, made before the work begins."""
+
+from pathlib import Path
+
+from sojourn.errors import SojournError
+
+
+def check_output(path: Path | None, *inputs: Path) -> None:
+    if path is None:
+        return
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise SojournError(f"{path} is one of this command's inputs, and would be lost. Write to another file.")
+    if not path.parent.is_dir():
+        raise SojournError(f"{path} cannot be written: there is no folder {path.parent}. Create it first.")

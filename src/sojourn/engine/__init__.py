@@ -1,0 +1,1 @@
+"""Compiled kernels, and mapping them over partitions of whole subjects."""

@@ -1,0 +1,62 @@
+"""The one decorator through which sojourn compiles."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from platformdirs import user_cache_dir
+
+from sojourn.engine.progress import say
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parent.parent
+_CACHE_ROOT = Path(numba.config.CACHE_DIR or user_cache_dir("sojourn"))
+_OWN_IMPORT = re.compile(r"^from sojourn\.([\w.]+) import", re.MULTILINE)
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use, without the GIL, and keep the machine code on disk.
+
+    Sums may be reordered so that they vectorise, but infinities and NaN keep their meaning, and a division by zero
+    gives one of them. Import other kernels as `from sojourn.x.y import name`: that is how changes to them are seen.
+    """
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"})(function)
+    # numba notices changes only to a function's own file, so the folder's name stands for the files that it calls.
+    users_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(_CACHE_ROOT / _digest(Path(function.__code__.co_filename)))
+    with suppress(RuntimeError):  # no folder is writable: compile in every process
+        compiled.enable_caching()
+    numba.config.CACHE_DIR = users_folder
+    return cast(Function, compiled)
+
+
+@cache
+def _digest(file: Path) -> str:
+    """Fingerprint a source file and the package's modules that it imports, directly or not."""
+    source = file.read_text(encoding="utf-8")
+    imported = (_PACKAGE / f"{module.replace('.', '/')}.py" for module in _OWN_IMPORT.findall(source))
+    return hashlib.sha256("".join([source, *map(_digest, imported)]).encode()).hexdigest()[:16]
+
+
+class _CompilationNotice(event.Listener):
+    """Explains the wait, once, when a kernel is not in the cache."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("sojourn."):
+            self.said = True
+            say("Compiling for this machine. It takes some seconds, and later runs skip it.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilationNotice())

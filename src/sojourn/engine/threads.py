@@ -1,0 +1,90 @@
+"""Map over partitions, then add.
+
+Work is cut by the data alone and added in a fixed order, so no result depends on the number of threads.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache, reduce
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from sojourn.errors import ModelError
+
+Part = TypeVar("Part")
+Sums = TypeVar("Sums")
+
+_this_thread = threading.local()
+
+
+def thread_count() -> int:
+    """The cores that this process may use, unless SOJOURN_THREADS says otherwise."""
+    if wanted := os.environ.get("SOJOURN_THREADS"):
+        if not wanted.isdecimal() or int(wanted) < 1:
+            raise ModelError(f'SOJOURN_THREADS is "{wanted}". Set it to a whole number, 1 or more, or unset it.')
+        return int(wanted)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def each(work: Callable[[Part], Sums], parts: Sequence[Part]) -> Iterator[Sums]:
+    """Yield `work(part)` in order, computed on all threads. Inside such work it is a plain loop."""
+    threads = thread_count()
+    if len(parts) < 2 or threads == 1 or getattr(_this_thread, "is_worker", False):
+        yield from map(work, parts)
+        return
+    pool = _pool(threads, os.getpid())
+    running: deque[Future[Sums]] = deque()
+    try:
+        for part in parts:
+            running.append(pool.submit(work, part))
+            if len(running) > 4 * threads:  # bounds the results that wait to be taken
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:  # on Ctrl-C or an error, only the parts already begun run on
+        for future in running:
+            future.cancel()
+
+
+def total(work: Callable[[Part], Sums], parts: Sequence[Part]) -> Sums:
+    """Add `work(part)` over the parts. It returns a number, an array, None, or a (named) tuple of these."""
+    return add(each(work, parts))
+
+
+def add(sums: Iterable[Sums]) -> Sums:
+    return reduce(_plus, sums)
+
+
+def slices(length: int, size: int) -> list[slice]:
+    """Cut range(length) into equal slices of at most `size`."""
+    count = max(1, -(-length // size))
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
+
+
+def single_threaded_blas() -> AbstractContextManager[Any]:
+    """Keep BLAS's threads from competing with ours, and its sums from depending on their number."""
+    return _blas().limit(limits=1, user_api="blas")
+
+
+def _plus(left: Any, right: Any) -> Any:
+    if isinstance(left, tuple):
+        return getattr(left, "_make", tuple)(map(_plus, left, right))
+    return None if left is None else left + right
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """One pool for each process: threads do not survive a fork."""
+    return ThreadPoolExecutor(threads, "sojourn", initializer=lambda: setattr(_this_thread, "is_worker", True))
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (compiled kernels use scipy's BLAS, which must be loaded to be limited)
+
+    return ThreadpoolController()

@@ -1,0 +1,50 @@
+"""Estimators from model files and saved fits. Neither kind of file can run code."""
+
+import os
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sojourn
+from sojourn.errors import ModelError, listed, suggestion
+from sojourn.results.saved import read_fit
+
+MODELS = ("JumpProcess",)
+
+
+def read_model(path: str | os.PathLike[str]) -> Any:
+    """Read a TOML model file as an unfitted estimator."""
+    with _blaming(path):
+        settings = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        if "model" not in settings:
+            raise ModelError(f'the first line should name the model, as in model = "..."; use {listed(MODELS)}.')
+        return _model_class(settings.pop("model")).from_settings(settings)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a fit that `save` or `sojourn fit --out` wrote."""
+    with _blaming(path):
+        saved = read_fit(Path(path))
+        return _model_class(saved.model).from_saved(saved)
+
+
+def _model_class(name: object) -> Any:
+    if name not in MODELS:
+        raise ModelError(f'there is no model "{name}". {suggestion(str(name), MODELS, "models")}')
+    return getattr(sojourn, str(name))
+
+
+@contextmanager
+def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ModelError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise ModelError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ModelError(f'{path} is not valid TOML: {error}. Write settings as name = "text".') from None
+    except ModelError as error:
+        raise ModelError(f"{path}: {error}") from None

@@ -1,0 +1,1 @@
+"""Structured jump processes: interacting components, seen at visits."""

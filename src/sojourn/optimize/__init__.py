@@ -1,0 +1,1 @@
+"""Solvers and penalties. They know no model."""

@@ -1,0 +1,198 @@
+"""Newton's method in a trust region, for losses whose Hessian may be dear, indefinite or singular."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from sojourn.arrays import Floats
+from sojourn.engine.progress import report
+from sojourn.optimize.scaling import Coordinates
+
+# Curvature below this, in whitened coordinates, is a standard error above 30 on the log scale: no information.
+FLAT = 1e-3
+
+_TOLERANCE = 1e-10  # on the Newton decrement: the squared distance to the optimum, in standard errors
+_STALLED_TOLERANCE = 1e-6  # where rounding error prevents any further progress
+_MAX_STEPS = 1_000
+_STEPS_BETWEEN_HESSIANS = 25
+_MAX_RADIUS = 8.0
+_FAR = 10.0  # a decrement above which the last point's curvature says little about the next one's
+
+
+class Point(NamedTuple):
+    """A loss and its derivatives. The value is inf where the loss cannot be computed."""
+
+    value: float
+    gradient: Floats
+    curvature: Floats | None = None
+    is_exact: bool = False  # whether `curvature` is the Hessian itself
+
+
+class Loss(Protocol):
+    """Minus a log-likelihood, summed over subjects."""
+
+    def evaluate(self, parameters: Floats, curved: bool) -> Point:
+        """If `curved`, include a cheap likeness of the Hessian. A loss may always include the Hessian itself."""
+
+    def hessian(self, parameters: Floats, basis: Floats) -> Floats:
+        """basis' H basis."""
+
+
+class Optimum(NamedTuple):
+    parameters: Floats
+    value: float
+    hessian: Floats  # in the coordinates
+    coordinates: Coordinates
+    converged: bool
+
+
+def minimize(loss: Loss, start: Floats, coordinates: Coordinates) -> Optimum:
+    """Descend on cheap curvature and secant updates, and finish on the Hessian itself.
+
+    Parameters with no finite optimum run off until the loss is flat along them, and the rest converge as usual.
+    """
+    search = _Search(loss, start, coordinates.basis)
+    converged = np.isfinite(search.value) and search.finish()
+    return Optimum(search.parameters, search.value, search.curvature, coordinates, bool(converged))
+
+
+def approach(loss: Loss, start: Floats, coordinates: Coordinates, decrement: float) -> Floats:
+    """Come within `decrement` of the optimum, or as near as cheap curvature gets."""
+    search = _Search(loss, start, coordinates.basis)
+    if np.isfinite(search.value):
+        search.descend(decrement, 2 * _STEPS_BETWEEN_HESSIANS)
+    return search.parameters
+
+
+class _Search:
+    """The current point, with its gradient and curvature in the coordinates."""
+
+    parameters: Floats
+    value: float
+    is_exact: bool
+
+    def __init__(self, loss: Loss, start: Floats, basis: Floats) -> None:
+        self.loss, self.basis = loss, basis
+        self.radius = 2.0
+        self.steps = 0
+        self.gradient, self.curvature = np.zeros(basis.shape[1]), np.eye(basis.shape[1])
+        self._move(start, loss.evaluate(start, curved=True))
+
+    def finish(self) -> bool:
+        tolerance = 1e-4  # near enough for a Hessian taken here to serve as the last
+        while self.steps < _MAX_STEPS:
+            before = self.value
+            self.descend(_TOLERANCE if self.is_exact else tolerance, _STEPS_BETWEEN_HESSIANS)
+            if not self.is_exact:
+                report("Standard errors")
+                self._adopt(self.loss.hessian(self.parameters, self.basis))
+                self.is_exact = True
+            if not np.isfinite(self.curvature).all():
+                return False
+            if self.sizes.min(initial=0.0) > -FLAT:
+                stalled = tolerance == _TOLERANCE and before - self.value <= self._noise()
+                if self._polish() or (stalled and self.decrement() < _STALLED_TOLERANCE):
+                    return True
+            tolerance = _TOLERANCE
+            self.radius = max(self.radius, 0.1)
+            self._try_step()
+        return False
+
+    def descend(self, tolerance: float, most_steps: int) -> None:
+        for _ in range(most_steps):
+            decrement = self.decrement()
+            if decrement < tolerance or self.radius < 1e-12:
+                return
+            report("Fitting", 1 - np.log(decrement / _TOLERANCE) / np.log(1e6 / _TOLERANCE))
+            self._try_step()
+
+    def decrement(self) -> float:
+        return float(((self.directions.T @ self.gradient) ** 2 / np.maximum(self.sizes, 10 * FLAT)).sum())
+
+    def _polish(self) -> bool:
+        """End with Newton steps too short to change the Hessian, if such steps are enough."""
+        hessian, origin = self.curvature, self.parameters
+        for _ in range(4):
+            if self.decrement() < _TOLERANCE:
+                # The last step needs no check, and squares what error is left.
+                step = self._damped_step(np.where(self.sizes > FLAT, self.sizes, np.inf))
+                self.parameters = self.parameters + self.basis @ step
+                self.value += float(self.gradient @ step) / 2
+                return True
+            step = self._damped_step(np.maximum(self.sizes, 1e-300))
+            if np.abs(step).max() > 2e-3 or not self._try_step():
+                break
+            if not self.is_exact:
+                self._adopt(hessian)
+        self.is_exact = self.is_exact and self.parameters is origin
+        return False
+
+    def _try_step(self) -> bool:
+        self.steps += 1
+        step = self._trusted_step()
+        length = float(np.linalg.norm(step))
+        promised = -float(self.gradient @ step + step @ self.curvature @ step / 2)
+        parameters = self.parameters + self.basis @ step
+        point = self.loss.evaluate(parameters, curved=promised > _FAR / 2)
+        gained = self.value - point.value if np.isfinite(point.gradient).all() else -np.inf
+        if promised < self._noise() and gained > -self._noise():
+            gained = promised
+        if not gained > promised / 4:
+            self.radius = length / 3
+        elif gained > promised / 2:
+            self.radius = min(max(self.radius, 2 * length), _MAX_RADIUS)
+        if not gained > promised / 1e4:
+            return False
+        self._move(parameters, point, step)
+        return True
+
+    def _move(self, parameters: Floats, point: Point, step: Floats | None = None) -> None:
+        gradient = self.basis.T @ point.gradient
+        curvature = self.curvature
+        if point.curvature is not None and np.isfinite(point.curvature).all():
+            curvature = self.basis.T @ point.curvature @ self.basis
+        elif step is not None:
+            positive = (self.directions * np.maximum(np.abs(self.sizes), 1e-12)) @ self.directions.T
+            curvature = _secant_update(positive, step, gradient - self.gradient)
+        self.parameters, self.value, self.gradient, self.is_exact = parameters, point.value, gradient, point.is_exact
+        self._adopt(curvature)
+
+    def _adopt(self, curvature: Floats) -> None:
+        self.curvature = curvature
+        if np.isfinite(curvature).all():
+            self.sizes, self.directions = np.linalg.eigh(curvature)
+
+    def _trusted_step(self) -> Floats:
+        """Minimise the quadratic model within the radius."""
+        slopes = self.directions.T @ self.gradient
+        lowest = self.sizes.min(initial=0.0)
+        # Curvature that is mere rounding error must not send the step wandering along a flat valley.
+        sizes = self.sizes - lowest + 1e-12 if lowest < -FLAT else np.maximum(np.abs(self.sizes), 1e-8)
+        damping = 0.0
+        for _ in range(50):
+            parts = slopes / (sizes + damping)
+            length = float(np.linalg.norm(parts))
+            if length < 1.05 * self.radius:
+                break
+            damping += (length / self.radius - 1) * length**2 / float((parts**2 / (sizes + damping)).sum())
+        if lowest < -FLAT and length < self.radius / 2:  # on a saddle: leave by the falling side
+            parts[0] = np.copysign(self.radius / 2, parts[0])
+        return -self.directions @ parts
+
+    def _damped_step(self, sizes: Floats) -> Floats:
+        return -self.directions @ (self.directions.T @ self.gradient / sizes)
+
+    def _noise(self) -> float:
+        return 1e-12 * (100 + abs(self.value))
+
+
+def _secant_update(curvature: Floats, step: Floats, change: Floats) -> Floats:
+    """BFGS, with Powell's damping to stay positive definite."""
+    expected = curvature @ step
+    modelled, seen = step @ expected, step @ change
+    if not modelled > 0:
+        return curvature
+    if seen < 0.2 * modelled:
+        share = 0.8 * modelled / (modelled - seen)
+        change, seen = share * change + (1 - share) * expected, 0.2 * modelled
+    return curvature + np.outer(change, change) / seen - np.outer(expected, expected) / modelled

@@ -1,0 +1,170 @@
+"""Terms as columns of numbers. Levels and knots are fixed once, so that new data is coded as the old was."""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+from math import prod
+
+import msgspec
+import numpy as np
+
+from sojourn.arrays import Floats, Ints
+from sojourn.errors import DataError, ModelError, listed
+from sojourn.records.cells import spelled
+from sojourn.records.formula import Term, Variable
+from sojourn.records.table import Table, folded
+
+MAX_LEVELS = 1_000
+MAX_ADDED_COLUMNS = 20_000
+
+Rows = Ints | Mapping[str, Ints]  # the table's rows to use: the same for all columns, or for each its own
+
+
+class Coding(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """How a variable becomes parts: a dummy for each of `levels`, a cubic B-spline basis on `knots`, or itself."""
+
+    variable: Variable
+    levels: tuple[str, ...] | None = None
+    knots: tuple[float, ...] | None = None
+
+    @property
+    def part_names(self) -> list[str]:
+        if self.levels is not None:
+            return [f"{self.variable.expression.columns[0]}[{level}]" for level in self.levels]
+        if self.knots is not None:
+            return [f"{self.variable.text}[{i}]" for i in range(len(self.knots) - 4)]
+        return [self.variable.text]
+
+
+class Design(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Each column is a product of parts, given as (index of the coding, index of its part)."""
+
+    codings: list[Coding]
+    columns: list[list[tuple[int, int]]]
+
+    @property
+    def names(self) -> list[str]:
+        parts = [coding.part_names for coding in self.codings]
+        return [":".join(parts[coding][part] for coding, part in column) for column in self.columns]
+
+    @property
+    def table_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for coding in self.codings for name in coding.variable.expression.columns))
+
+    def matrix(self, table: Table, rows: Rows, length: int) -> Floats:
+        """The (length, columns) matrix, in Fortran order. No used cell of `rows` may be empty."""
+        used = {coding for column in self.columns for coding, _ in column}
+        values = {index: _values(self.codings[index], table, rows) for index in sorted(used)}
+        matrix = np.ones((length, len(self.columns)), order="F")
+        for position, column in enumerate(self.columns):
+            for index, part in column:
+                coding, value = self.codings[index], values[index]
+                matrix[:, position] *= value == part if coding.levels else value[:, part] if coding.knots else value
+        return matrix
+
+
+def learn_design(
+    terms: Sequence[Term], table: Table, rows: Rows, factors: Mapping[str, Sequence[str]] | None = None
+) -> Design:
+    """Fix the coding of `terms` on `rows`. `factors` gives the levels of variables that are not read from the table."""
+    positions = {variable: i for i, variable in enumerate(dict.fromkeys(each for term in terms for each in term))}
+    factors = factors or {}
+    codings = [
+        Coding(variable, tuple(factors[variable.text])) if variable.text in factors else _coding(variable, table, rows)
+        for variable in positions
+    ]
+    present = {frozenset(term) for term in [(), *terms]}
+    columns: list[list[tuple[int, int]]] = []
+    for term in terms:
+        choices = []
+        for variable in term:
+            count = len(codings[positions[variable]].part_names)
+            # The first part is left out where the rest of the term already spans it, as R does.
+            spanned = count > 1 and frozenset(term) - {variable} in present
+            choices.append([(positions[variable], part) for part in range(spanned, count)])
+        if len(columns) + prod(map(len, choices)) > len(terms) + MAX_ADDED_COLUMNS:
+            raise ModelError(
+                f"With {':'.join(variable.text for variable in term)}, factors and splines add more than "
+                f"{MAX_ADDED_COLUMNS:,} columns. Merge levels, or ask for fewer interactions."
+            )
+        columns += [list(parts[::-1]) for parts in product(*choices[::-1])]
+    return Design(codings, columns)
+
+
+def _coding(variable: Variable, table: Table, rows: Rows) -> Coding:
+    expression = variable.expression
+    column = expression.columns[0]
+    if expression.spline_columns:
+        values = _computed(variable, table, rows)
+        knots = np.unique(np.quantile(values, np.linspace(0, 1, expression.spline_columns - 1))).tolist()
+        if len(knots) < 2:
+            raise DataError(f"{table.name}: {variable.text} needs a column that varies. Remove the term.")
+        return Coding(variable, knots=(*knots[:1] * 3, *knots, *knots[-1:] * 3))
+    if not (expression.is_factor or (not variable.computed and table.is_factor(column))):
+        return Coding(variable)
+    codes, levels = table.labels(column)
+    levels = [levels[code] for code in np.flatnonzero(np.bincount(codes[_rows_of(column, rows)]))]
+    if len(levels) > MAX_LEVELS:
+        raise DataError(
+            f"{table.name}: {column} has {len(levels):,} different values ({listed(levels, 3)}), and a factor may "
+            f"have {MAX_LEVELS:,}. If it is an identifier, leave it out; otherwise merge its levels."
+        )
+    if not expression.is_factor:
+        _refuse_other_case(table, column, levels)
+    if expression.reference is not None:
+        if (reference := spelled(expression.reference)) not in levels:
+            raise DataError(f"{table.name}: {variable.text} names a reference that is not among {listed(levels)}.")
+        levels.sort(key=lambda level: level != reference)
+    return Coding(variable, tuple(levels))
+
+
+def _refuse_other_case(table: Table, column: str, levels: list[str]) -> None:
+    """The level "Male" beside "male" is a slip, but the genotypes "Aa" and "AA" are not: only the user can say."""
+    first_spelling: dict[str, str] = {}
+    for level in levels:
+        if (other := first_spelling.setdefault(folded(level), level)) != level:
+            codes, everything = table.labels(column)
+            table.refuse(
+                np.flatnonzero(codes == everything.index(level))[:1],
+                column,
+                f' here and "{other}" elsewhere',
+                f"Spell them alike or, if they are different levels, write C({column}) in the formula.",
+            )
+
+
+def _values(coding: Coding, table: Table, rows: Rows) -> np.ndarray:
+    """A factor's codes, a spline's basis or a number, for each row."""
+    if coding.levels is not None:
+        column = coding.variable.expression.columns[0]
+        codes, levels = table.labels(column)
+        known = {folded(level): i for i, level in enumerate(coding.levels)}
+        known |= {level: i for i, level in enumerate(coding.levels)}
+        recoded = np.array([known.get(level, known.get(folded(level), -1)) for level in levels] + [-1])
+        used = _rows_of(column, rows)
+        values = recoded[codes[used]]
+        remedy = f"Use one of {listed(coding.levels)}, or fit again with this level."
+        table.refuse(used[values < 0], column, ", a level that the fit has not seen", remedy)
+        return values
+    values = _computed(coding.variable, table, rows)
+    if coding.knots is None:
+        return values
+    from scipy.interpolate import BSpline
+
+    return BSpline.design_matrix(np.clip(values, coding.knots[0], coding.knots[-1]), coding.knots, 3).toarray()
+
+
+def _computed(variable: Variable, table: Table, rows: Rows) -> Floats:
+    def numbers(column: str) -> Floats:
+        remedy = f"Correct it or leave the cell empty; if the column holds categories, write C({column})."
+        return table.numbers(column, remedy)[_rows_of(column, rows)]
+
+    with np.errstate(all="ignore"):
+        values: Floats = variable.expression.compute(numbers)
+    if variable.computed:
+        column = variable.expression.columns[0]
+        bad = _rows_of(column, rows)[~np.isfinite(values)]
+        table.refuse(bad, column, f", so {variable.text} is not a finite number", "Correct it, or change the formula.")
+    return values
+
+
+def _rows_of(column: str, rows: Rows) -> Ints:
+    return rows[column] if isinstance(rows, Mapping) else rows

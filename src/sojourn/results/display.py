@@ -1,0 +1,97 @@
+"""A result for people to read: one layout, set as text or as HTML."""
+
+import textwrap
+from html import escape
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from sojourn.results.result import Result, Row
+from sojourn.results.summary import cautions, label_of, parameter_rows, title_of
+
+_WIDTH = 100
+
+
+class _Line(NamedTuple):
+    label: str
+    cells: list[str]
+    note: str
+
+
+class _Layout(NamedTuple):
+    outline: list[str]
+    headings: list[str]
+    groups: list[tuple[str, list[_Line]]]
+    notes: list[str]
+
+
+def as_text(result: Result) -> str:
+    layout = _layout(result)
+    lines = [line for _, group in layout.groups for line in group]
+    label_width = max((len(line.label) for line in lines), default=0)
+    widths = [max(map(len, cells)) for cells in zip(layout.headings, *(line.cells for line in lines), strict=True)]
+
+    def aligned(line: _Line) -> str:
+        cells = [cell.rjust(width) for cell, width in zip(line.cells, widths, strict=True)]
+        return "  ".join(["", line.label.ljust(label_width), *(cells if any(line.cells) else []), line.note]).rstrip()
+
+    text = [*layout.outline, "", aligned(_Line("", layout.headings, ""))]
+    for title, group in layout.groups:
+        text += [title] * bool(title) + [aligned(line) for line in group]
+    for note in layout.notes:
+        text += ["", *textwrap.wrap(note, _WIDTH)]
+    return "\n".join(map(printable, text))
+
+
+def as_html(result: Result) -> str:
+    layout = _layout(result)
+    left, span = 'style="text-align:left"', len(layout.headings)
+    rows = ["<th></th>" + "".join(f"<th>{heading}</th>" for heading in layout.headings) + "<th></th>"]
+    for title, group in layout.groups:
+        rows += [f'<th {left} colspan="{span + 2}">{escape(title)}</th>'] * bool(title)
+        for line in group:
+            cells = "".join(f"<td>{escape(cell)}</td>" for cell in line.cells)
+            rows.append(f"<td {left}>{escape(line.label)}</td>{cells}<td {left}>{escape(line.note)}</td>")
+    table = "".join(f"<tr>{row}</tr>" for row in rows)
+    notes = "".join(f"<p>{escape(note)}</p>" for note in layout.notes)
+    outline = "<br>".join(map(escape, layout.outline))
+    # The classes keep a notebook from reading "$a$" as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore"><p>{outline}</p><table>{table}</table>{notes}</div>'
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that names from a table cannot steer the terminal."""
+    return "".join(mark if mark.isprintable() or mark == "\n" else repr(mark)[1:-1] for mark in text)
+
+
+def _layout(result: Result) -> _Layout:
+    counts = ", ".join(f"{count:,} {noun}" for noun, count in result.counts.items())
+    facts = [] if result.loglik is None else [f"log-likelihood {result.loglik:.3f}"]
+    facts.append("converged" if result.converged else "NOT CONVERGED")
+    facts += [
+        f"{name.replace('_', ' ')} {_number(value, 4) if isinstance(value, float) else value}"
+        for name, value in result.details.items()
+        if isinstance(value, str | int | float)
+    ]
+    rows = parameter_rows(result, level=0.95)
+    shown = [row for row in rows if not (row["estimate"] == 0 and row["se"] is None and not row.get("note"))]
+    notes = cautions(result) + result.notes
+    if len(shown) < len(rows):
+        notes.append(f"Not shown: {len(rows) - len(shown):,} coefficients that are exactly 0.")
+    scales = {"hazard_ratio": "HR", "rate": "rate", "probability": "prob."}
+    scale = " / ".join(name for key, name in scales.items() if any(key in row for row in shown))
+    headings = [scale] * bool(scale) + ["95% interval", "estimate", "se", "p"]
+    groups = [(title, [_line(row, bool(scale)) for row in group]) for title, group in groupby(shown, title_of)]
+    return _Layout([f"{result.model}: {counts}", *textwrap.wrap(", ".join(facts), _WIDTH)], headings, groups, notes)
+
+
+def _line(row: Row, has_scale: bool) -> _Line:
+    value = next((row[key] for key in ("hazard_ratio", "rate", "probability") if key in row), None)
+    interval = "" if row["lower"] is None else f"{_number(row['lower'])} to {_number(row['upper'])}"
+    p: Any = row.get("p_value")
+    p_text = "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+    cells = [_number(value)] * has_scale + [interval, _number(row["estimate"]), _number(row["se"]), p_text]
+    return _Line(label_of(row), cells, str(row.get("note") or ""))
+
+
+def _number(value: Any, digits: int = 3) -> str:
+    return "" if value is None else f"{value:#.{digits}g}".removesuffix(".")

@@ -1,0 +1,70 @@
+"""The saved form of a fit: versioned JSON. `docs/saved-fits.md` describes it."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from sojourn.errors import ModelError, SojournError
+from sojourn.results.result import MEASURES, Result
+
+FORMAT = "sojourn-fit"
+VERSION = 1
+
+
+class SavedFit(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    model: str
+    settings: dict[str, Any]
+    result: Result
+    state: dict[str, Any]
+
+
+def write_fit(path: str | os.PathLike[str], fit: SavedFit) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(msgspec.json.encode({"format": FORMAT, "version": VERSION, **msgspec.structs.asdict(fit)}))
+
+
+def read_fit(path: Path) -> SavedFit:
+    try:
+        content = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+        if content.pop("format", None) != FORMAT:
+            raise ModelError("this is not a saved fit. Give a file written by `save` or by `sojourn fit --out`.")
+        if (version := content.pop("version", None)) != VERSION:
+            raise ModelError(f"it has format version {version}, and this sojourn reads {VERSION}. Upgrade sojourn.")
+        fit = msgspec.convert(content, SavedFit)
+        for table, rows in fit.result.tables.items():
+            if table not in MEASURES or not all(
+                _is_number(row.get(key, "")) for row in rows for key in MEASURES[table]
+            ):
+                raise msgspec.DecodeError(f'its table "{table}" lacks estimates')
+        return fit
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+        raise ModelError(f"this is not a whole saved fit ({error}). Restore it, or fit the model again.") from None
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a draft to write. It takes the place of `path` once it is whole and on disk."""
+    target = Path(path).resolve()
+    try:
+        if target.exists() and not target.is_file():
+            raise SojournError(f"{path} is not an ordinary file. Give the path of a file to write.")
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".sojourn-") as folder:
+            draft = Path(folder, target.name)
+            yield draft
+            with draft.open("r+b") as written:
+                os.fsync(written.fileno())
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+    except OSError as error:
+        cause = error.strerror or error
+        raise SojournError(f"{path} cannot be written: {cause}. Nothing was changed; check the folder.") from None
+
+
+def _is_number(value: object) -> bool:
+    return value is None or isinstance(value, int | float)
