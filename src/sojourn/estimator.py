@@ -17,10 +17,11 @@ import msgspec
 from sojourn.engine.progress import watched
 from sojourn.engine.threads import single_threaded_blas
 from sojourn.errors import FitWarning, ModelError, NotFittedError, suggestion
+from sojourn.records.frames import frame_of
 from sojourn.results.display import as_html, as_text
 from sojourn.results.result import Result
 from sojourn.results.saved import SavedFit, write_fit
-from sojourn.results.summary import cautions, frame_of, summary_rows
+from sojourn.results.summary import cautions, summary_rows
 from sojourn.settings import checked, plain
 
 State = TypeVar("State", bound=msgspec.Struct)
@@ -94,7 +95,7 @@ class Estimator(Generic[State]):
         """Write the fit as JSON, for `sojourn.load`. An earlier file is replaced whole or not at all."""
         fit = self._fit
         settings = plain(fit.settings._changed_settings())
-        write_fit(path, SavedFit(type(self).__name__, settings, fit.result, plain(fit.state)))
+        write_fit(path, SavedFit(type(self).__name__, settings, fit.result, plain(self._state_to_save())))
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in self._changed_settings().items())
@@ -113,6 +114,10 @@ class Estimator(Generic[State]):
         from sklearn.utils import InputTags, Tags, TargetTags
 
         return Tags(estimator_type=None, target_tags=TargetTags(required=False), input_tags=InputTags(sparse=True))
+
+    def _state_to_save(self) -> State:
+        """A model may keep more in memory than is fit to pass on."""
+        return self._fit.state
 
     @contextmanager
     def _working(self) -> Iterator[None]:

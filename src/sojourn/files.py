@@ -11,7 +11,7 @@ import sojourn
 from sojourn.errors import ModelError, listed, suggestion
 from sojourn.results.saved import read_fit
 
-MODELS = ("JumpProcess",)
+MODELS = ("JumpProcess", "Cox", "Aalen", "PoissonSieve")
 
 
 def read_model(path: str | os.PathLike[str]) -> Any:

@@ -13,11 +13,12 @@ from sojourn.records.reading import read_table
 from sojourn.records.table import Table
 
 
-def deal_folds(n_subjects: int, n_folds: int, random_state: int) -> Ints:
-    """Give each subject a fold, at random and in equal numbers."""
+def deal_folds(n_subjects: int, n_folds: int, random_state: int, balance: Floats | None = None) -> Ints:
+    """Give each subject a fold, at random and in equal numbers. Each fold gets its share of every `balance` value."""
     if not 2 <= n_folds <= n_subjects:
         raise ModelError(f"{counted(n_subjects, 'subject')} cannot be split into {n_folds} folds. Use 2 or more folds.")
-    return np.random.default_rng(random_state).permutation(n_subjects) % n_folds
+    places = np.random.default_rng(random_state).permutation(n_subjects)
+    return (places if balance is None else np.argsort(np.lexsort((places, balance)))) % n_folds
 
 
 @dataclass(frozen=True)

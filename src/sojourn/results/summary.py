@@ -45,16 +45,6 @@ def summary_rows(result: Result, level: float) -> dict[str, list[Any]]:
     return {key: [row.get(key) for row in rows] for key in keys}
 
 
-def frame_of(columns: dict[str, Any], kind: str) -> Any:
-    if kind == "polars":
-        import polars as pl
-
-        return pl.DataFrame(columns, strict=False)
-    import pandas as pd
-
-    return pd.DataFrame(columns)
-
-
 def label_of(row: Row) -> str:
     """A parameter's name within its group."""
     label = str(row["term"])

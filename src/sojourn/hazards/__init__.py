@@ -1,0 +1,1 @@
+"""Hazard regression on counting-process rows: Cox, Aalen and the Poisson sieve."""

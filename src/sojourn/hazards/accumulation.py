@@ -1,0 +1,234 @@
+"""Cumulative hazards of covariate histories under a fit, with their variances."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from sojourn.arrays import Floats, Ints
+from sojourn.engine.threads import each, slices
+from sojourn.hazards.grids import accumulated, locate
+from sojourn.hazards.state import Baseline, HazardState
+from sojourn.hazards.varying import Bins
+
+_CELLS_A_CHUNK = 400_000
+
+
+class Histories(NamedTuple):
+    """Segments (start, stop] of constant covariates, in order of the history that each belongs to."""
+
+    owner: Ints
+    start: Floats
+    stop: Floats
+    stratum: Ints
+    offset: Floats
+    matrix: Any  # dense or sparse, a row for each segment
+
+    @property
+    def size(self) -> int:
+        return int(self.owner[-1]) + 1
+
+    def chunks(self, cells_a_segment: int) -> list["Histories"]:
+        """Whole histories, few enough at a time to stay in the cache."""
+        size = max(1, _CELLS_A_CHUNK * self.size // (max(cells_a_segment, 1) * len(self.owner)))
+        chunks = []
+        for owners in slices(self.size, size):
+            own = slice(*np.searchsorted(self.owner, [owners.start, owners.stop]))
+            chunks.append(Histories._make(field[own] for field in self)._replace(owner=self.owner[own] - owners.start))
+        return chunks
+
+    def summed(self, values: Floats) -> Floats:
+        if len(self.owner) == self.size:
+            return values
+        return np.add.reduceat(values, np.flatnonzero(np.diff(self.owner, prepend=-1)), axis=0)
+
+
+def centred_times(matrix: Any, centre: Floats, right: Floats) -> Floats:
+    """(matrix - centre) @ right, without making a sparse matrix dense or losing digits of a dense one."""
+    if not isinstance(matrix, np.ndarray):
+        return np.asarray(matrix @ right - centre @ right)
+    used = np.flatnonzero(right.reshape(len(right), -1).any(axis=1))
+    return (matrix - centre) @ right if len(used) == len(right) else (matrix[:, used] - centre[used]) @ right[used]
+
+
+class Curve:
+    """A `Baseline` as functions of a position: a slot's number, plus the share of the next slot that has passed."""
+
+    def __init__(self, baseline: Baseline) -> None:
+        self.baseline = baseline
+        self.starts, self.times = np.asarray(baseline.starts), np.asarray(baseline.times, float)
+        self.climbs = None if baseline.climbs is None else np.append(baseline.climbs, 0.0)
+        steps = np.sum([part for part in (baseline.jumps, baseline.climbs) if part is not None], axis=0)
+        self.sums, self.variance_sums = accumulated(self.starts, np.array([steps, baseline.variances], float))
+
+    def positions(self, strata: Ints, times: Floats) -> Floats:
+        strata, times = np.broadcast_arrays(strata, times)
+        slots = locate(self.starts, self.times, strata.astype(np.int32).ravel(), times.flatten()).reshape(times.shape)
+        if self.climbs is None:
+            return slots.astype(float)
+        following = np.minimum(slots + 1, self.starts[strata + 1] - 1)
+        lengths = self.times[following] - self.times[slots]
+        return slots + np.clip(times - self.times[slots], 0, lengths) / np.where(lengths > 0, lengths, 1)
+
+    def hazard(self, positions: Floats) -> Floats:
+        slots = positions.astype(int)
+        return (
+            self.sums[slots] if self.climbs is None else self.sums[slots] + (positions - slots) * self.climbs[slots + 1]
+        )
+
+    def clock(self, positions: Floats) -> Floats:
+        return np.interp(positions, np.arange(len(self.times)), self.times)
+
+    def between_knots(self, values: Floats, positions: Floats) -> Floats:
+        """Interpolate values, (knots, columns), by the share of the cumulative hazard or of time that has passed."""
+        knots = np.asarray(self.baseline.knots)
+        left = np.searchsorted(knots, positions, side="right") - 1
+        right = np.minimum(left + 1, len(knots) - 1)
+        measure = self.clock if self.baseline.crosses is not None else self.hazard
+        low, high = measure(knots[left].astype(float)), measure(knots[right].astype(float))
+        share = (measure(positions) - low) / np.where(high > low, high - low, 1)
+        return values[left] + share[..., None] * (values[right] - values[left])
+
+
+class Accumulator:
+    """One outcome's hazard, for the event of one `rank` if the coefficients vary over events."""
+
+    def __init__(self, state: HazardState, bins: Bins, outcome: int, rank: int, is_additive: bool) -> None:
+        self.bins, self.is_additive = bins, is_additive
+        self.centre = np.asarray(state.centre, float)
+        self.coef = np.asarray(state.coefficients[outcome], float).reshape(len(bins), -1)
+        self.errors = None if state.errors is None else state.errors[outcome]
+        own = [each for each in state.baselines if each.outcome == outcome]
+        self.curves = [Curve(each) for each in own if not bins.ranks or each.bins == [min(rank, bins.ranks) - 1]]
+
+    @cached_property
+    def times(self) -> Floats:
+        """Where the hazard jumps or changes its slope."""
+        return np.unique(np.concatenate([curve.times for curve in self.curves]))
+
+    def cumulative(self, histories: Histories, times: Floats, with_variance: bool) -> tuple[Floats, Floats | None]:
+        """(histories, times) arrays. A hazard that never falls; an additive one is held at its highest value so far."""
+        grid = self._with_peaks(histories, times) if self.is_additive else times
+        width = np.shape(self.errors.root)[-1] if with_variance and self.errors else 0
+
+        def work(chunk: Histories) -> tuple[Floats, Floats | None]:
+            hazard = self.raw(chunk, grid)
+            if self.is_additive:
+                hazard = np.maximum.accumulate(np.maximum(hazard, 0), axis=1)[:, np.searchsorted(grid, times)]
+            return hazard, self._variance(chunk, times) if with_variance else None
+
+        hazards, variances = zip(*each(work, histories.chunks(len(grid) + len(times) * width)), strict=True)
+        return np.vstack(hazards), np.vstack(variances) if with_variance else None
+
+    def raw(self, histories: Histories, times: Floats) -> Floats:
+        """The cumulative hazard as the model has it, which an additive one may let fall."""
+        hazard = np.zeros((len(histories.owner), len(times)))
+        for curve, _, window, effect in self._windows(histories, times):
+            own = window.change(curve.hazard)
+            hazard += own + effect * window.change(curve.clock) if self.is_additive else own * effect
+        return histories.summed(hazard)
+
+    def baseline_variance(self, histories: Histories, times: Floats) -> Floats:
+        """The part of the variance that would remain if the coefficients were known."""
+        variance = np.zeros((histories.size, len(times)))
+        for curve in self.curves:
+            own = [
+                (window, 1.0 if self.is_additive else effect)
+                for *_, window, effect in self._windows(histories, times, [curve])
+            ]
+            if curve.baseline.jumps is not None:
+                for window, scale in own:
+                    variance += histories.summed(
+                        scale**2 * window.change(lambda at, c=curve: c.variance_sums[at.astype(int)])
+                    )
+                continue
+            strata = histories.stratum[np.flatnonzero(np.diff(histories.owner, prepend=-1))]
+            for piece in range(curve.starts[1] - 1):  # one error in a piece's rate reaches all segments within it
+                share = lambda at, c=curve, k=piece: np.clip(at - at // c.starts[1] * c.starts[1] - k, 0, 1)  # noqa: E731
+                exposure = histories.summed(np.sum([scale * window.change(share) for window, scale in own], axis=0))
+                variance += exposure**2 * np.asarray(curve.baseline.variances)[curve.starts[strata] + piece + 1, None]
+        return variance
+
+    def _variance(self, histories: Histories, times: Floats) -> Floats:
+        assert self.errors is not None
+        terms, labels = np.asarray(self.errors.terms, int), np.asarray(self.errors.labels, int)
+        if not labels.size:
+            return self.baseline_variance(histories, times)
+        root = _with_zero_row(self.errors.root)
+        matrix, shape = histories.matrix[:, terms], (len(histories.owner), len(times), root.shape[1])
+        gradient, cross = np.zeros(shape), np.zeros(shape if self.is_additive else 0)
+        for curve, bin, window, effect in self._windows(histories, times):
+            own = centred_times(matrix, self.centre[terms], root[labels[bin]])[:, None]
+            rows = labels[curve.baseline.bins].ravel()
+            drifts = np.asarray(curve.baseline.drifts).T @ root[rows]
+            drift = window.change(lambda at, c=curve, d=drifts: c.between_knots(d, at))
+            if self.is_additive:
+                gradient += own * window.change(curve.clock)[..., None] - drift
+                crosses = np.asarray(curve.baseline.crosses).T @ _with_zero_row(self.errors.lift)[rows]
+                cross += window.change(lambda at, c=curve, d=crosses: c.between_knots(d, at))
+            else:
+                gradient += effect[..., None] * (own * window.change(curve.hazard)[..., None] - drift)
+        gradient = histories.summed(gradient)
+        other = gradient + 2 * histories.summed(cross) if self.is_additive else gradient
+        return np.maximum(self.baseline_variance(histories, times) + np.einsum("htk,htk->ht", gradient, other), 0)
+
+    def _windows(
+        self, histories: Histories, times: Floats, curves: list[Curve] | None = None
+    ) -> Iterator[tuple[Curve, int, "_Window", Floats]]:
+        for curve in curves or self.curves:
+            for bin in curve.baseline.bins:
+                predictor = centred_times(histories.matrix, self.centre, self.coef[bin]) + histories.offset
+                effect = predictor if self.is_additive else np.exp(np.minimum(predictor, 300))
+                yield curve, bin, _Window(curve, histories, times, *self.bins.limits(bin)), effect[:, None]
+
+    def _with_peaks(self, histories: Histories, times: Floats) -> Floats:
+        """Add the times at which an additive hazard can peak: between two breaks, the corners of a concave hull."""
+        ends = np.r_[histories.start, histories.stop, self.bins.cuts]
+        breaks = np.unique(np.r_[times, ends[np.isfinite(ends) & (ends < times.max())]])
+        peaks = [breaks]
+        for curve in self.curves:
+            for stratum in np.unique(histories.stratum):
+                own = slice(curve.starts[stratum] + 1, curve.starts[stratum + 1])
+                edges = np.unique(np.r_[0, np.searchsorted(curve.times[own], breaks)]) + own.start
+                if len(breaks) * 20 > own.stop - own.start:
+                    peaks.append(curve.times[own.start : edges[-1]])
+                    continue
+                for low, high in pairwise(edges):
+                    gaps = np.diff(curve.times[low:high])
+                    hull = (
+                        isotonic_regression(np.diff(curve.sums[low:high]) / gaps, weights=gaps, increasing=False).blocks
+                        if len(gaps)
+                        else [0]
+                    )
+                    peaks.append(curve.times[low:high][hull])
+        return np.unique(np.concatenate(peaks))
+
+
+class _Window:
+    """For each segment and time, the stretch of a curve that the segment has covered by then, within a bin."""
+
+    def __init__(self, curve: Curve, histories: Histories, times: Floats, low: float, high: float) -> None:
+        strata, self._which = np.unique(histories.stratum, return_inverse=True)
+        self._at_times = curve.positions(strata[:, None], times)
+        self._from = curve.positions(histories.stratum, np.clip(histories.start, low, high))
+        self._to = np.maximum(curve.positions(histories.stratum, np.clip(histories.stop, low, high)), self._from)
+        at = self._at_times[self._which] if len(strata) > 1 else self._at_times
+        self._early, self._late = at <= self._from[:, None], at > self._to[:, None]
+
+    def change(self, function: Any) -> Floats:
+        """By how much a function of position grows over the stretch: (segments, times, ...)."""
+        values, origin = function(self._at_times), function(self._from)[:, None]
+        change = (values[self._which] if len(values) > 1 else values) - origin
+        expand = (..., *[None] * (change.ndim - 2))
+        if self._late.any():
+            np.copyto(change, function(self._to)[:, None] - origin, where=self._late[expand])
+        np.copyto(change, 0.0, where=self._early[expand])
+        return change
+
+
+def _with_zero_row(matrix: Any) -> Floats:
+    """So that the label -1 picks zeros."""
+    return np.vstack([matrix, np.zeros(np.shape(matrix)[1])])

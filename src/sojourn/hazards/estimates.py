@@ -1,0 +1,106 @@
+"""Coefficients on the user's scale, and the rows in which a result shows them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sojourn.arrays import Floats, Ints
+from sojourn.errors import listed
+from sojourn.hazards.penalised import PenalisedFit
+from sojourn.hazards.state import Baseline, Errors, baseline_of, held
+from sojourn.hazards.study import Study
+from sojourn.hazards.unpenalised import OutcomeFit
+from sojourn.optimize.uncertainty import Verdict
+from sojourn.results.result import Row
+
+
+class Estimates(NamedTuple):
+    """The arrays have the shape (outcomes, bins, terms). An error that does not exist is NaN."""
+
+    coef: Floats
+    se: Floats
+    verdicts: Ints
+    loss: float
+    converged: bool
+    baselines: list[Baseline]
+    details: dict[str, Any]
+    fits: list[OutcomeFit] | None = None
+
+    @classmethod
+    def unpenalised(cls, study: Study, fits: list[OutcomeFit], robust: bool) -> "Estimates":
+        coef, se, verdicts = (
+            np.zeros(study.whole.shape),
+            np.full(study.whole.shape, np.nan),
+            np.zeros(study.whole.shape, int),
+        )
+        baselines, loss = [], 0.0
+        for k, fit in enumerate(fits):
+            errors, judged = fit.uncertainty.errors(np.eye(fit.loss.size))
+            coef[k][:, fit.loss.terms] = fit.loss.coef(fit.parameters)
+            se[k][:, fit.loss.terms] = np.append(errors, np.nan)[fit.loss.labels]
+            verdicts[k][:, fit.loss.terms] = np.append(judged, 0)[fit.loss.labels]
+            for part, fitted in zip(fit.loss.likelihood.parts, fit.loss.fits(fit.parameters), strict=True):
+                baselines.append(baseline_of(study.whole, part, fitted, k, fit.loss.terms))
+                loss += fitted.value - fitted.penalty
+        errors_are = "clustered" if robust else "sandwich" if study.whole.is_additive else "model-based"
+        factor, converged = study.features.factor, all(fit.converged for fit in fits)
+        return cls(coef * factor, se * factor, verdicts, loss, converged, baselines, {"errors": errors_are}, fits)
+
+    @classmethod
+    def penalised(cls, study: Study, fit: PenalisedFit) -> "Estimates":
+        whole, coef, terms = study.whole, fit.solution.coef, np.arange(len(study.terms))
+
+        def summary(part: Any) -> tuple[Baseline, float]:
+            fitted = whole.fitted(part, coef, terms)
+            return baseline_of(whole, part, fitted, part.outcome, None), fitted.value - fitted.penalty
+
+        baselines, losses = zip(*whole.over_parts(summary), strict=True)
+        details: dict[str, Any] = {"strength": fit.strength}
+        if fit.validation is not None:
+            details["cross_validation"] = {key: values.tolist() for key, values in fit.validation._asdict().items()}
+        original, se = coef * study.features.factor + 0.0, np.full(coef.shape, np.nan)
+        return cls(original, se, fit.verdicts, sum(losses), fit.solution.converged, list(baselines), details)
+
+    def errors(self, study: Study) -> list[Errors] | None:
+        return None if self.fits is None else [_errors(study, fit) for fit in self.fits]
+
+    def rows(self, study: Study, is_varying: bool) -> list[Row]:
+        events, rows = study.roles.events, []
+        labels = [study.bins.label(d) if is_varying else {} for d in range(len(study.bins))]
+        for k, event in enumerate(events):
+            outcome: Row = {"event": event} if len(events) > 1 else {}
+            coef, se, verdicts = (values[k].T.tolist() for values in (self.coef, self.se, self.verdicts))
+            for j, (term, steady) in enumerate(zip(study.terms, study.steady.tolist(), strict=True)):
+                for d, label in enumerate([{}] if steady else labels):
+                    row = {**outcome, "term": term, **label, "estimate": coef[j][d]}
+                    row["se"] = se[j][d] if se[j][d] == se[j][d] else None
+                    if verdicts[j][d] or not self.converged:
+                        row |= {"estimate": None, "se": None, "note": self._why(study, k, d, j)}
+                    rows.append(row)
+        return rows
+
+    def _why(self, study: Study, outcome: int, bin: int, term: int) -> str:
+        if not self.converged:
+            return "not converged"
+        if study.features.constant[term]:
+            return "constant column"
+        if self.verdicts[outcome, bin, term] == Verdict.FLAT:
+            return "no finite estimate: it separates the events from the others at risk"
+        void = np.flatnonzero((self.verdicts[outcome, bin] == Verdict.VOID) & ~study.features.constant)
+        if self.fits is not None:
+            fit = self.fits[outcome]
+            labels = fit.loss.labels[bin]
+            directions = np.vstack([fit.uncertainty.void, np.zeros(fit.uncertainty.void.shape[1])])[labels]
+            shared = np.abs(directions @ directions[np.searchsorted(fit.loss.terms, term)])
+            void = np.intersect1d(void, fit.loss.terms[shared > 1e-9])
+        others = [study.terms[j] for j in void if j != term]
+        return f"collinear with {listed(others, 3)}" if others else "constant among those at risk at every event"
+
+
+def _errors(study: Study, fit: OutcomeFit) -> Errors:
+    factor = np.zeros(fit.loss.size + 1)
+    factor[fit.loss.labels] = study.features.factor[fit.loss.terms]
+    root, lift = fit.uncertainty.root, None
+    if study.whole.is_additive:
+        lift = (np.linalg.pinv(root) @ fit.bread).T * factor[:-1, None]
+    return Errors(*map(held, (fit.loss.terms, fit.loss.labels, root * factor[:-1, None], lift)))

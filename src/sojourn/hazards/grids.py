@@ -1,0 +1,221 @@
+"""Slots of time in which a baseline is free, and sums between them and the rows at risk there.
+
+Cox has a slot for each event time, Aalen one for each distinct time, and the sieve one for each piece. Each stratum's
+slots follow an empty one, where its time begins.
+"""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.arrays import Bools, Floats, Ints
+from sojourn.engine.kernel import kernel
+
+
+class Stays(NamedTuple):
+    """Rows at risk for one outcome. An entry of -inf means from the start, time 0 included."""
+
+    entry: Floats
+    stop: Floats
+    event: Bools
+    stratum: Ints
+    weight: Floats
+    offset: Floats
+
+    @property
+    def start(self) -> Floats:
+        return np.where(np.isfinite(self.entry), self.entry, 0.0)
+
+
+class Grid(ABC):
+    """Row r is at risk in the slots first[r] < u <= last[r]. Stratum s has those from starts[s] to starts[s + 1]."""
+
+    starts: Ints
+    times: Floats  # where each slot ends
+    first: Ints
+    last: Ints
+    spans: Floats  # what turns a slot's gathered sum into an integral over time
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @abstractmethod
+    def gather(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
+        """Sum risk * values, (columns, rows), over each slot's rows. Also the factor by which rounding errors grew."""
+
+    @abstractmethod
+    def spread(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
+        """risk * the sum of values, (columns, slots), over each row's slots. Also the largest number subtracted."""
+
+
+class RiskSets(Grid):
+    """Slots in which a row is either at risk or not. The rows are sorted by stratum and stop."""
+
+    def __init__(self, stays: Stays, n_strata: int, every_time: bool) -> None:
+        if every_time:
+            strata, times = np.tile(stays.stratum, 2), np.concatenate([stays.start, stays.stop])
+            order = np.lexsort((times, strata)) if n_strata > 1 else None
+            strata, times = (strata, np.sort(times)) if order is None else (strata[order], times[order])
+        else:
+            events = np.flatnonzero(stays.event)
+            strata, times = stays.stratum[events], stays.stop[events]
+        is_new = np.ones(len(times), bool)
+        is_new[1:] = (times[1:] != times[:-1]) | (strata[1:] != strata[:-1])
+        if not is_new.all():
+            strata, times = strata[is_new], times[is_new]
+        counts = np.diff(np.searchsorted(strata, np.arange(n_strata + 1, dtype=strata.dtype)))
+        self.starts = np.r_[0, np.cumsum(counts + 1)]
+        self.times = np.insert(times, np.cumsum(counts) - counts, -np.inf)
+        self.last = locate(self.starts, self.times, stays.stratum, stays.stop)
+        self.first, self._late = self.starts[:-1].astype(np.uint32)[stays.stratum], counts[:0]
+        if len(later := np.flatnonzero(stays.entry >= times.min(initial=np.inf))):
+            self.first[later] = locate(self.starts, self.times, stays.stratum[later], stays.entry[later])
+            self._late = later[self.times[self.first[later]] > -np.inf]
+        if every_time:
+            with np.errstate(invalid="ignore"):
+                self.spans = np.nan_to_num(np.diff(self.times, prepend=0), posinf=0, neginf=0)
+        # Where everyone has left, a running sum must be exactly 0, and not what rounding leaves of it.
+        self._occupied = np.ones(len(self), bool)
+        self._occupied[self.starts[:-1]] = False
+        if every_time and len(self._late):
+            self._occupied &= self.gather(np.ones((1, len(self.last))), np.ones(len(self.last)))[0][0] > 0.5
+
+    def gather(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
+        out = np.zeros((len(values), len(self)))
+        return out, _gather(values, risk, self.first, self.last, self._late, self._occupied, out)
+
+    def spread(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
+        out, sums = np.empty((len(values), len(risk))), accumulated(self.starts, values)
+        return out, _spread(sums, risk, self.first, self.last, self._late, out)
+
+
+class Pieces(Grid):
+    """Slots between `edges`, in which a row counts for the time that it spends there. The rows come in any order."""
+
+    def __init__(self, stays: Stays, n_strata: int, edges: Floats) -> None:
+        self.starts = np.arange(n_strata + 1) * len(edges)
+        self.times = np.tile(edges, n_strata)
+        self._start, self._stop = np.maximum(stays.entry, edges[0]), stays.stop
+        base = stays.stratum * len(edges)
+        self.first = (base + np.searchsorted(edges[1:-1], self._start, side="right")).astype(np.uint32)
+        self.last = (base + np.searchsorted(edges[1:-1], stays.stop) + 1).astype(np.uint32)
+        self.spans = np.ones(len(self))
+
+    def gather(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
+        out = np.zeros((len(values), len(self)))
+        _gather_pieces(values, risk, self.first, self.last, self._start, self._stop, self.times, out)
+        return out, 1.0
+
+    def spread(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
+        out = np.empty((len(values), len(risk)))
+        _spread_pieces(values, risk, self.first, self.last, self._start, self._stop, self.times, out)
+        return out, 0.0
+
+
+@kernel
+def locate(starts: Ints, slot_times: Floats, strata: Ints, times: Floats) -> Ints:
+    """The last slot of each stratum that ends by each time, or else its empty first slot. Fastest on sorted times."""
+    out = np.empty(len(times), np.uint32)
+    found = 0
+    for i in range(len(times)):
+        low, high, time = starts[strata[i]], starts[strata[i] + 1], times[i]
+        if low <= found < high - 2 and slot_times[found] <= time < slot_times[found + 2]:
+            found += slot_times[found + 1] <= time
+        else:
+            found, count = low, high - low if time > -np.inf else 1
+            while count > 1:
+                half = count // 2
+                found += half * (slot_times[found + half] <= time)
+                count -= half
+        out[i] = found
+    return out
+
+
+@kernel
+def accumulated(starts: Ints, values: Floats) -> Floats:
+    """Running sums of values, (columns, slots), that begin again in each stratum."""
+    out = np.empty(values.shape)
+    for j in range(len(values)):
+        for stratum in range(len(starts) - 1):
+            column, sums, running = values[j, starts[stratum] :], out[j, starts[stratum] : starts[stratum + 1]], 0.0
+            for u in range(len(sums)):
+                running += column[u]
+                sums[u] = running
+    return out
+
+
+@kernel
+def add_by_group(values: Floats, rows: Ints, factors: Floats, groups: Ints, out: Floats) -> None:
+    """out[:, groups[i]] += values[:, rows[i]] * factors[i]."""
+    for j in range(len(values)):
+        column, sums = values[j], out[j]
+        for i in range(len(rows)):
+            sums[groups[i]] += column[rows[i]] * factors[i]
+
+
+@kernel
+def _gather(values: Floats, risk: Floats, first: Ints, last: Ints, late: Ints, occupied: Bools, out: Floats) -> float:
+    growth = 1.0
+    for j in range(len(values)):
+        column, sums = values[j], out[j]
+        running, slot = 0.0, last[0] if len(last) else np.uint32(0)
+        for row in range(len(risk)):  # `last` is sorted, so each slot's sum builds up in a register
+            running = running * (last[row] == slot) + column[row] * risk[row]
+            slot = last[row]
+            sums[slot] = running
+        peak = 0.0
+        for row in late:
+            sums[first[row]] -= column[row] * risk[row]
+            peak = max(peak, abs(column[row] * risk[row]))
+        running, least = 0.0, np.inf
+        for u in range(len(sums) - 1, -1, -1):
+            running = running + sums[u] if occupied[u] else 0.0
+            sums[u] = running
+        if len(late) and len(values) == 1:
+            for u in range(len(sums)):
+                if occupied[u]:
+                    peak, least = max(peak, sums[u]), min(least, sums[u])
+            growth = peak / least if least > 0 else np.inf
+    return growth
+
+
+@kernel
+def _spread(sums: Floats, risk: Floats, first: Ints, last: Ints, late: Ints, out: Floats) -> float:
+    largest = 0.0
+    for j in range(len(sums)):
+        column, target = sums[j], out[j]
+        for row in range(len(risk)):
+            target[row] = risk[row] * column[last[row]]
+        for row in late:
+            largest = max(largest, abs(risk[row] * column[first[row]]))
+            target[row] = risk[row] * (column[last[row]] - column[first[row]])
+    return largest
+
+
+@kernel
+def _gather_pieces(
+    values: Floats, risk: Floats, first: Ints, last: Ints, start: Floats, stop: Floats, ends: Floats, out: Floats
+) -> None:
+    for j in range(len(values)):
+        column, sums = values[j], out[j]
+        for row in range(len(risk)):
+            mass, since = column[row] * risk[row], start[row]
+            for u in range(first[row] + 1, last[row]):
+                sums[u] += mass * (ends[u] - since)
+                since = ends[u]
+            sums[last[row]] += mass * (stop[row] - since)
+
+
+@kernel
+def _spread_pieces(
+    values: Floats, risk: Floats, first: Ints, last: Ints, start: Floats, stop: Floats, ends: Floats, out: Floats
+) -> None:
+    for j in range(len(values)):
+        rates, target = values[j], out[j]
+        for row in range(len(risk)):
+            total, since = 0.0, start[row]
+            for u in range(first[row] + 1, last[row]):
+                total += rates[u] * (ends[u] - since)
+                since = ends[u]
+            target[row] = risk[row] * (total + rates[last[row]] * (stop[row] - since))

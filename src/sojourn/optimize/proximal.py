@@ -1,0 +1,205 @@
+"""Minimise loss + strength * norm along a path of strengths, by proximal Newton steps on a working set of terms."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from sojourn.arrays import Floats, Ints
+from sojourn.optimize.fista import fista, violation
+from sojourn.optimize.norms import Norm
+from sojourn.optimize.quadratic import Blocks, Diagonal
+
+Method = Literal["auto", "fista"]
+
+TOLERANCE = 1e-6  # on the optimality conditions, in units of the loss's `spread`
+_OVERWHELMING = 1e100
+_MOST_STEPS = 5_000
+_LEAST_TERMS = 250  # a smaller working set saves less than it costs to enlarge
+_LOOK_AHEAD = 0.25  # spare places go to terms that would be needed at this share of the strength
+
+
+class Evaluation(NamedTuple):
+    value: float
+    gradient: Floats
+    detail: Any = None  # whatever lets the loss give the gradient on other terms cheaply
+
+
+class SmoothLoss(Protocol):
+    """A loss of coefficients with the shape (outcomes, bins, len(terms)); the other terms are 0."""
+
+    shape: tuple[int, int, int]
+    spread: Floats  # (terms,): the size of a large gradient, which tolerances multiply
+
+    def evaluate(self, coef: Floats, terms: Ints) -> Evaluation: ...
+
+    def gradient(self, at: Evaluation, terms: Ints) -> Floats:
+        """The gradient for terms that `at` left out."""
+
+    def curvature(self, coef: Floats, terms: Ints, diagonal: bool) -> Floats:
+        """A likeness of the Hessian in each outcome and bin: its diagonal if asked, or if a matrix is too dear."""
+
+
+class Solution(NamedTuple):
+    coef: Floats
+    loss: float
+    converged: bool
+
+
+class PathSolver:
+    """Each call of `solve` starts from the last solutions, so take strengths in decreasing order."""
+
+    def __init__(self, loss: SmoothLoss, norm: Norm, method: Method = "auto", start: Floats | None = None) -> None:
+        self.loss, self.norm, self.method = loss, norm, method
+        self.coef = np.zeros(loss.shape) if start is None else start.copy()
+        self._terms = np.arange(loss.shape[-1])
+        self._separable = norm.of_terms(self._terms[:1]) is not None
+        self._point = loss.evaluate(self.coef, self._terms)
+        self._gradient = self._point.gradient.copy()  # on all terms
+        self._model: Diagonal | None = None
+        self._trail: deque[tuple[float, Floats, Floats]] = deque(maxlen=2)
+
+    def strongest(self) -> float:
+        """Fit what is not penalised, and return the least strength that leaves nothing else."""
+        self.solve(_OVERWHELMING, TOLERANCE / 1_000)
+        self._trail.clear()
+        norm = self.norm.without_ridge()
+        pull = -self._gradient - self._shrunk(norm, -self._gradient, _OVERWHELMING)
+        strength = 0.0
+        for _ in range(100):  # Dinkelbach's iteration climbs to the dual norm of the gradient
+            direction = self._shrunk(norm, pull, strength)
+            size = norm.value(direction)
+            if not size > 0 or not (better := float(np.vdot(pull, direction)) / size) > strength * (1 + 1e-10):
+                break
+            strength = better
+        return strength * (1 + 1e-9)
+
+    def solve(self, strength: float, tolerance: float = TOLERANCE) -> Solution:
+        """A converged solution meets the optimality conditions of every term, within tolerance * spread."""
+        converged, guess = False, self._extrapolated(strength)
+        while True:
+            needed = self._outsiders(strength, self._gradient if guess is None else guess[1])
+            if converged and not needed:
+                break
+            if needed or self._model is None:
+                self._choose_terms(strength, self._gradient if guess is None else guess[1])
+            before = self._point
+            converged = self._descend(strength, tolerance * self.loss.spread[self._terms], guess)
+            self._gradient[..., self._terms] = self._point.gradient
+            if len(self._others) and self._point is not before:
+                self._gradient[..., self._others] = self.loss.gradient(self._point, self._others)
+            guess = None
+            if not converged:
+                break
+        self._trail.append((strength, self.coef.copy(), self._gradient.copy()))
+        return Solution(self._trail[-1][1], self._point.value, converged)
+
+    def _shrunk(self, norm: Norm, point: Floats, strength: float) -> Floats:
+        return norm.prox(point, np.full(point.shape[-1], strength))
+
+    def _excess(self, strength: float, gradient: Floats) -> Floats:
+        """How strongly each term would leave 0."""
+        shrunk = self._shrunk(self.norm, -gradient, strength)
+        return np.where(np.abs(shrunk) > 1e-50, np.abs(shrunk), 0).max(axis=(0, 1)) / self.loss.spread
+
+    def _outsiders(self, strength: float, gradient: Floats) -> bool:
+        return self._model is not None and bool(
+            len(self._others) and self._excess(strength, gradient)[self._others].any()
+        )
+
+    def _choose_terms(self, strength: float, gradient: Floats) -> None:
+        """Work on the terms in use and the likeliest others, with room to spare so that this is seldom needed."""
+        chosen = np.asarray(self.coef.any(axis=(0, 1)) | (not self._separable or len(self.loss.spread) <= _LEAST_TERMS))
+        in_use = int(chosen.sum())
+        most = max(_LEAST_TERMS, 2 * in_use), max(_LEAST_TERMS, in_use + in_use // 2)
+        for share, size in zip((1.0, _LOOK_AHEAD), most, strict=True):
+            excess = self._excess(strength * share, gradient) * ~chosen
+            wanted = np.flatnonzero(excess)
+            chosen[wanted[np.argsort(-excess[wanted])[: max(size - chosen.sum(), 0)]]] = True
+        self._terms, self._others = np.flatnonzero(chosen), np.flatnonzero(~chosen)
+        self._point = self._point._replace(gradient=self._gradient[..., self._terms])
+        self._refresh(self.coef[..., self._terms])
+
+    def _refresh(self, coef: Floats) -> Diagonal:
+        self._model = None  # frees its matrices first
+        curvature = self.loss.curvature(coef, self._terms, diagonal=self.method == "fista")
+        model = Blocks if curvature.ndim == 4 else Diagonal
+        self._model = model(curvature, self.norm.of_terms(self._terms) or self.norm)
+        return self._model
+
+    def _extrapolated(self, strength: float) -> tuple[Floats, Floats] | None:
+        """Continue the line through the last two solutions, and their gradients."""
+        if len(self._trail) < 2 or self.method == "fista":
+            return None
+        (earlier, old_coef, old_gradient), (last, coef, gradient) = self._trail
+        if not 0 < last - strength < 2 * (earlier - last):
+            return None
+        share = (last - strength) / (earlier - last)
+        return coef + share * (coef - old_coef), gradient + share * (gradient - old_gradient)
+
+    def _descend(self, strength: float, tolerance: Floats, guess: tuple[Floats, Floats] | None) -> bool:
+        terms, model = self._terms, self._model
+        assert model is not None
+        coef, point, converged = self.coef[..., terms], self._point, False
+        if self.method == "fista":
+            slope: Callable[[Floats], Floats] = lambda at: self.loss.evaluate(at, terms).gradient  # noqa: E731
+            coef, converged = fista(slope, coef, model.norm, strength, model.step, tolerance, 20 * _MOST_STEPS)
+            self.coef[..., terms], self._point = coef, self.loss.evaluate(coef, terms)
+            return converged
+        recent = deque([point.value + strength * model.norm.value(coef)], maxlen=Diagonal.memory)
+        last_gap, age = np.inf, 0
+        for _ in range(_MOST_STEPS):
+            gap = (violation(coef, point.gradient, model.norm, strength, model.step) / tolerance).max(initial=0.0)
+            if converged := bool(gap <= 1):
+                break
+            if age >= (2 if isinstance(model, Blocks) else 20) and gap > max(last_gap / 3, 10):
+                model, age = self._refresh(coef), 0
+            origin = (coef, point.gradient) if guess is None else (guess[0][..., terms], guess[1][..., terms])
+            target = model.minimum(*origin, strength, tolerance * max(0.3, gap / 300))
+            bar = max(list(recent)[-model.memory :])
+            for share in 0.25 ** np.arange(1 if guess else 25):
+                trial = target if share == 1 else coef + share * (target - coef)
+                there = self.loss.evaluate(trial, terms)
+                objective = there.value + strength * model.norm.value(trial)
+                if objective <= bar + 1e-13 * abs(bar) and np.isfinite(there.gradient).all():
+                    model.learn(trial - coef, there.gradient - point.gradient)
+                    coef, point = trial, there
+                    recent.append(objective)
+                    break
+            else:
+                if guess is None:
+                    break
+            guess, last_gap, age = None, gap, age + 1
+        self.coef[..., terms], self._point = coef, point
+        return converged
+
+
+class DenseLoss:
+    """A `SmoothLoss` of a plain vector of parameters on comparable scales, for models with a few hundred of them.
+
+    `evaluate` gives the value (inf where there is none) and the gradient; `hessian` a positive semi-definite likeness.
+    """
+
+    def __init__(
+        self, evaluate: Callable[[Floats], tuple[float, Floats]], hessian: Callable[[Floats], Floats], size: int
+    ) -> None:
+        self._evaluate, self._hessian = evaluate, hessian
+        self.shape, self.spread = (1, 1, size), np.ones(size)
+
+    def evaluate(self, coef: Floats, terms: Ints) -> Evaluation:
+        value, gradient = self._evaluate(self._vector(coef, terms))
+        return Evaluation(value, gradient[None, None, terms], gradient)
+
+    def gradient(self, at: Evaluation, terms: Ints) -> Floats:
+        gradient: Floats = at.detail[None, None, terms]
+        return gradient
+
+    def curvature(self, coef: Floats, terms: Ints, diagonal: bool) -> Floats:
+        hessian = self._hessian(self._vector(coef, terms))[np.ix_(terms, terms)]
+        return np.ascontiguousarray(np.diag(hessian) if diagonal else hessian)[None, None]
+
+    def _vector(self, coef: Floats, terms: Ints) -> Floats:
+        vector = np.zeros(self.shape[-1])
+        vector[terms] = coef.ravel()
+        return vector

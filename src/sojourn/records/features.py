@@ -1,0 +1,244 @@
+"""The covariate matrix as losses use it: rows in their order, columns near 0, and products on all threads."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Floats, Ints
+from sojourn.engine.threads import each, slices, total
+from sojourn.errors import DataError
+from sojourn.records import products
+
+Rows = slice | Ints  # a slice has a start and a stop
+
+_CELLS_A_TASK = 2_500_000
+_CELLS_IN_CACHE = 100_000
+_SPARSE_PANEL_ROWS = 50_000
+
+
+def count_of(rows: Rows) -> int:
+    return rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+
+
+def listed_rows(rows: Rows) -> Ints:
+    return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+
+
+class Features(ABC):
+    """Feature j is (x_j - centre[j]) * factor[j]. Neither step is applied to what is stored, so sparse stays sparse."""
+
+    precision: type[np.floating[Any]] = np.float64  # of `gram`
+
+    def __init__(self, length: int, stored_centre: Floats, moments: Floats) -> None:
+        """`moments` has the sum, the sum of squares, the least and the greatest of each stored column."""
+        self.length, self.width = length, len(stored_centre)
+        self.constant = moments[2] == moments[3]
+        self.mean = stored_centre + moments[0] / length
+        self.deviation = np.sqrt(np.maximum(moments[1] / length - (moments[0] / length) ** 2, 0)) * ~self.constant
+        self.least, self.most = stored_centre + moments[2:]
+        self.centre, self.factor = stored_centre, np.ones(self.width)
+        self._stored_centre = stored_centre
+
+    @staticmethod
+    def of(matrix: Any, rows: Ints, rounded: bool = False) -> "Features":
+        """Take `rows` of a dense or sparse matrix. `rounded` allows single precision where the matrix is large."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            features = (Dense if isinstance(matrix, np.ndarray) else Sparse)(matrix, rows, rounded)
+        if len(bad := np.flatnonzero(~np.isfinite(features.deviation + features.mean))):
+            cells = matrix[:, bad[0]] if isinstance(matrix, np.ndarray) else matrix.tocsc()[:, bad[:1]].toarray()[:, 0]
+            row = rows[np.nan_to_num(np.abs(cells[rows]), nan=np.inf).argmax()]
+            raise DataError(f"X, row {row}, column {bad[0]} is {cells[row]:g}. Fill it in, or leave the row out.")
+        return features
+
+    def rescale(self, scale: Floats, centre: Floats | None = None) -> None:
+        """A constant column becomes 0, whatever its scale."""
+        self.factor = ~self.constant / np.where(scale > 0, scale, 1.0)
+        self.centre = self.centre if centre is None else centre
+
+    def sample(self, rows: Ints) -> "Features":
+        """The same features on a few of the rows."""
+        sample = Features.of(self.block(np.arange(self.width), rows).T, np.arange(len(rows)))
+        sample.centre = np.zeros(self.width)
+        return sample
+
+    def times(self, coef: Floats, terms: Ints, rows: Rows) -> Floats:
+        """X[rows, terms] @ coef."""
+        scaled = coef * self.factor[terms]
+        used = np.flatnonzero(scaled)
+        out = np.empty(self.length)
+        self._times(scaled[used], terms[used], -float(scaled @ self._shift[terms]), _span(rows), out)
+        return out[rows]
+
+    def products(self, values: Floats, terms: Ints, rows: Rows, squared: bool = False) -> Floats:
+        """values @ X[rows, terms], or the same with X squared."""
+        spread = values
+        if len(values) < self.length or not isinstance(rows, slice):
+            spread = np.zeros(self.length)
+            spread[rows] = values
+        sums, shift = self._products(spread, terms, _span(rows), squared), self._shift[terms]
+        if shift.any():
+            inner = 2 * self._products(spread, terms, _span(rows), False) if squared else 0.0
+            sums = sums - shift * (inner + values.sum() * (-shift if squared else 1))
+        return sums * self.factor[terms] ** (1 + squared)
+
+    @abstractmethod
+    def block(self, terms: Ints, rows: Ints) -> Floats:
+        """X[rows, terms].T, dense."""
+
+    @abstractmethod
+    def gram(self, weights: Floats, terms: Ints, rows: Ints) -> Floats:
+        """X' diag(weights) X over `rows` and `terms`. No weight is negative, except by rounding."""
+
+    @property
+    def _shift(self) -> Floats:
+        return self.centre - self._stored_centre
+
+    @abstractmethod
+    def _times(self, coef: Floats, terms: Ints, constant: float, span: slice, out: Floats) -> None: ...
+
+    @abstractmethod
+    def _products(self, values: Floats, terms: Ints, span: slice, squared: bool) -> Floats: ...
+
+
+class Dense(Features):
+    def __init__(self, matrix: Floats, rows: Ints, rounded: bool) -> None:
+        length, width = len(rows), matrix.shape[1]
+        sample = np.sort(matrix[rows[:: max(1, length // (12 if width > 1_000 else 100))]], axis=0)
+        middle = sample[len(sample) // 4 : len(sample) - len(sample) // 4]
+        centre = middle[0] + (middle - middle[0]).mean(axis=0)
+        # Rounding moves a gradient by far less than the solvers' tolerance, and halves the memory that they wait for.
+        self.precision = np.float32 if rounded and length * width > 1e6 else np.float64
+        self._stored: Any = np.empty((width, length), self.precision)
+        if not (matrix.flags.c_contiguous or matrix.flags.f_contiguous):
+            matrix = np.ascontiguousarray(matrix)
+        flat = matrix.ravel(order="K").view()
+        flat.flags.writeable = False  # one compiled signature, whoever owns the matrix
+        strides = (width, 1) if matrix.flags.c_contiguous else (1, len(matrix))
+        tasks = [(slice(0, width), part) for part in slices(length, max(1, _CELLS_A_TASK // max(width, 1)))]
+        if width > length or not matrix.flags.c_contiguous:
+            tasks = [(part, slice(0, length)) for part in self._column_tasks(width, length)]
+
+        def arrange(task: tuple[slice, slice]) -> None:
+            columns, some = task
+            products.arrange(
+                flat,
+                strides[0],
+                strides[1],
+                rows,
+                centre,
+                columns.start,
+                columns.stop,
+                some.start,
+                some.stop,
+                self._stored,
+            )
+
+        total(arrange, tasks)
+        moments = each(lambda part: products.moments(self._stored[part]), self._column_tasks(width, length))
+        super().__init__(length, centre, np.hstack(list(moments)))
+
+    def block(self, terms: Ints, rows: Ints, row_factors: Floats | None = None, kind: Any = np.float64) -> Floats:
+        out = np.empty((len(terms), len(rows)), kind)
+        row_factors = np.ones(len(rows)) if row_factors is None else row_factors
+        products.pick(self._stored, terms, rows, self._shift, self.factor, row_factors, out)
+        return out
+
+    def gram(self, weights: Floats, terms: Ints, rows: Ints) -> Floats:
+        def part_gram(part: slice) -> Floats:
+            sums = np.zeros((len(terms), len(terms)))
+            for chunk in slices(part.stop - part.start, max(1_000, _CELLS_IN_CACHE // max(len(terms), 1))):
+                roots = np.sqrt(np.abs(weights[part][chunk]))
+                block = self.block(terms, rows[part][chunk], roots, self.precision)
+                sums += block @ block.T
+            return sums
+
+        return total(part_gram, slices(len(rows), max(2_000, _CELLS_A_TASK // max(len(terms), 1))))
+
+    def _times(self, coef: Floats, terms: Ints, constant: float, span: slice, out: Floats) -> None:
+        def fill(part: slice) -> None:
+            products.dense_times(self._stored, terms, coef, constant, span.start + part.start, out[span][part])
+
+        total(fill, slices(count_of(span), max(1_000, _CELLS_A_TASK // max(len(terms), 1))))
+
+    def _products(self, values: Floats, terms: Ints, span: slice, squared: bool) -> Floats:
+        def sums(part: slice) -> Floats:
+            return products.dense_products(self._stored, terms[part], values[span], span.start, squared)
+
+        return np.concatenate(list(each(sums, self._column_tasks(len(terms), count_of(span)))))
+
+    @staticmethod
+    def _column_tasks(width: int, length: int) -> list[slice]:
+        return slices(width, max(4, _CELLS_A_TASK // max(length, 1)))
+
+
+class Sparse(Features):
+    """Panels of rows, each compressed by column, so that a panel's share of a vector stays in the cache."""
+
+    def __init__(self, matrix: Any, rows: Ints, rounded: bool) -> None:
+        from scipy.sparse import csr_array
+
+        by_row = csr_array(matrix, dtype=float)
+        self._spans = slices(len(rows), _SPARSE_PANEL_ROWS)
+        self._panels = list(each(lambda span: by_row[rows[span]].tocsc(), self._spans))
+        for panel in self._panels:
+            panel.sum_duplicates()
+        found = np.array(
+            [products.sparse_moments(panel.data, _pointers(panel), panel.shape[0]) for panel in self._panels]
+        )
+        moments = np.array([*found[:, :2].sum(axis=0), found[:, 2].min(axis=0), found[:, 3].max(axis=0)])
+        super().__init__(len(rows), np.zeros(matrix.shape[1]), moments)
+        is_far = np.abs(self.mean) > 10 * self.deviation
+        kind = np.float32 if rounded and by_row.nnz > 1e6 and not (is_far & ~self.constant).any() else np.float64
+        self._packed = [
+            (_pointers(each), each.indices.astype(np.uint16), each.data.astype(kind)) for each in self._panels
+        ]
+        self.centre = np.where(is_far, self.mean, 0.0)
+
+    def block(self, terms: Ints, rows: Ints) -> Floats:
+        out = np.zeros((len(terms), self.length))
+        for span, packed in self._touching(_span(rows)):
+            products.sparse_pick(*packed, terms, span.start, out)
+        out = out if len(rows) == self.length and (np.diff(rows) > 0).all() else out.take(rows, axis=1)
+        out -= self._shift[terms, None]
+        out *= self.factor[terms, None]
+        return out
+
+    def gram(self, weights: Floats, terms: Ints, rows: Ints) -> Floats:
+        if len(terms) * self.length < _CELLS_A_TASK:
+            block = self.block(terms, rows) * np.sqrt(np.abs(weights))
+            return block @ block.T
+        spread = np.zeros(self.length)
+        spread[rows] = weights
+
+        def panel_gram(index: int) -> Floats:
+            used = np.flatnonzero(spread[self._spans[index]])
+            chosen = self._panels[index][:, terms].tocsr()[used]
+            return np.asarray((chosen.T @ (chosen * spread[self._spans[index]][used, None])).toarray())
+
+        shift, sums = self._shift[terms], self._products(spread, terms, _span(rows), False)
+        cross = np.outer(shift, sums - shift * weights.sum() / 2)
+        gram = total(panel_gram, range(len(self._panels))) - cross - cross.T
+        return gram * np.outer(self.factor[terms], self.factor[terms])
+
+    def _times(self, coef: Floats, terms: Ints, constant: float, span: slice, out: Floats) -> None:
+        total(lambda part: products.sparse_times(*part[1], terms, coef, constant, out[part[0]]), self._touching(span))
+
+    def _products(self, values: Floats, terms: Ints, span: slice, squared: bool) -> Floats:
+        return total(
+            lambda part: products.sparse_products(*part[1], terms, values[part[0]], squared), self._touching(span)
+        )
+
+    def _touching(self, span: slice) -> list[tuple[slice, tuple[Any, Any, Any]]]:
+        panels = list(zip(self._spans, self._packed, strict=True))
+        return [panel for panel in panels if panel[0].start < span.stop and span.start < panel[0].stop] or panels[:1]
+
+
+def _pointers(panel: Any) -> Ints:
+    return np.asarray(panel.indptr, np.uint64)
+
+
+def _span(rows: Rows) -> slice:
+    if isinstance(rows, slice):
+        return rows
+    return slice(int(rows.min()), int(rows.max()) + 1) if len(rows) else slice(0, 0)

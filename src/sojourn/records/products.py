@@ -1,0 +1,151 @@
+"""Compiled loops over a stored covariate matrix.
+
+A dense one has the shape (terms, rows). A sparse one has column j's rows and values at pointers[j] : pointers[j + 1].
+Either may be in single precision; sums never are.
+"""
+
+import numpy as np
+
+from sojourn.arrays import Floats, Ints
+from sojourn.engine.kernel import kernel
+
+_STRETCH = 2_048  # rows whose share of a vector fits in the first cache
+
+
+@kernel
+def arrange(
+    flat: Floats,
+    row_stride: int,
+    column_stride: int,
+    rows: Ints,
+    centre: Floats,
+    first_column: int,
+    end_column: int,
+    first: int,
+    end: int,
+    out: Floats,
+) -> None:
+    """out[j, i] = matrix[rows[i], j] - centre[j], for i from `first` to `end` and j likewise."""
+    stretch = max(end - first, 1) if row_stride == 1 else 64
+    for start in range(first, end, stretch):
+        chosen = rows[start : min(start + stretch, end)]
+        for j in range(first_column, end_column):
+            column, target, middle = flat[j * column_stride :], out[j, start:], centre[j]
+            for i in range(len(chosen)):
+                target[i] = column[np.uint64(chosen[i] * row_stride)] - middle
+
+
+@kernel
+def moments(stored: Floats) -> Floats:
+    """Each column's sum, sum of squares, least and greatest value."""
+    out = np.empty((4, len(stored)))
+    for j in range(len(stored)):
+        column, total, squares = stored[j], 0.0, 0.0
+        least = most = column[0]
+        for i in range(len(column)):
+            total += column[i]
+            squares += np.float64(column[i]) ** 2
+        for i in range(len(column)):
+            least, most = column[i] if column[i] < least else least, column[i] if column[i] > most else most
+        out[0, j], out[1, j], out[2, j], out[3, j] = total, squares, least, most
+    return out
+
+
+@kernel
+def pick(
+    stored: Floats, terms: Ints, rows: Ints, shift: Floats, factor: Floats, row_factors: Floats, out: Floats
+) -> None:
+    is_run = True
+    for i in range(1, len(rows)):
+        is_run &= rows[i] == rows[0] + i
+    for j in range(len(terms)):
+        column, target, less, times = stored[terms[j]], out[j], shift[terms[j]], factor[terms[j]]
+        if is_run and len(rows):
+            column = column[rows[0] :]
+            for i in range(len(rows)):
+                target[i] = (column[i] - less) * times * row_factors[i]
+        else:
+            for i in range(len(rows)):
+                target[i] = (column[np.uint64(rows[i])] - less) * times * row_factors[i]
+
+
+@kernel
+def dense_times(stored: Floats, terms: Ints, coef: Floats, constant: float, first: int, out: Floats) -> None:
+    """out[i] = constant + sum_j coef[j] * stored[terms[j], first + i]."""
+    fours = len(terms) // 4 * 4
+    for start in range(0, len(out), _STRETCH):
+        target, at = out[start : start + _STRETCH], first + start
+        for i in range(len(target)):
+            target[i] = constant
+        for j in range(0, fours, 4):
+            a, b = stored[terms[j], at:], stored[terms[j + 1], at:]
+            c, d = stored[terms[j + 2], at:], stored[terms[j + 3], at:]
+            p, q, r, s = coef[j], coef[j + 1], coef[j + 2], coef[j + 3]
+            for i in range(len(target)):
+                target[i] += p * a[i] + q * b[i] + r * c[i] + s * d[i]
+        for j in range(fours, len(terms)):
+            a, p = stored[terms[j], at:], coef[j]
+            for i in range(len(target)):
+                target[i] += p * a[i]
+
+
+@kernel
+def dense_products(stored: Floats, terms: Ints, values: Floats, first: int, squared: bool) -> Floats:
+    """sum_i values[i] * stored[terms[j], first + i], for each j."""
+    out = np.empty(len(terms))
+    fours = 0 if squared else len(terms) // 4 * 4
+    for j in range(0, fours, 4):
+        a, b = stored[terms[j], first:], stored[terms[j + 1], first:]
+        c, d = stored[terms[j + 2], first:], stored[terms[j + 3], first:]
+        p = q = r = s = 0.0
+        for i in range(len(values)):
+            p, q, r, s = p + values[i] * a[i], q + values[i] * b[i], r + values[i] * c[i], s + values[i] * d[i]
+        out[j], out[j + 1], out[j + 2], out[j + 3] = p, q, r, s
+    for j in range(fours, len(terms)):
+        a, p = stored[terms[j], first:], 0.0
+        for i in range(len(values)):
+            p += values[i] * a[i] * (a[i] if squared else 1.0)
+        out[j] = p
+    return out
+
+
+@kernel
+def sparse_moments(cells: Floats, pointers: Ints, length: int) -> Floats:
+    out = np.empty((4, len(pointers) - 1))
+    for j in range(len(pointers) - 1):
+        column, total, squares = cells[pointers[j] : pointers[j + 1]], 0.0, 0.0
+        least = most = column[0] if len(column) == length else 0.0
+        for cell in column:
+            total, squares, least, most = total + cell, squares + cell**2, min(least, cell), max(most, cell)
+        out[0, j], out[1, j], out[2, j], out[3, j] = total, squares, least, most
+    return out
+
+
+@kernel
+def sparse_pick(pointers: Ints, rows: Ints, cells: Floats, terms: Ints, first: int, out: Floats) -> None:
+    for j in range(len(terms)):
+        for at in range(pointers[terms[j]], pointers[terms[j] + 1]):
+            out[j, first + rows[at]] = cells[at]
+
+
+@kernel
+def sparse_times(
+    pointers: Ints, rows: Ints, cells: Floats, terms: Ints, coef: Floats, constant: float, out: Floats
+) -> None:
+    for i in range(len(out)):
+        out[i] = constant
+    for j in range(len(terms)):
+        factor = coef[j]
+        for at in range(pointers[terms[j]], pointers[terms[j] + 1]):
+            out[rows[at]] += factor * cells[at]
+
+
+@kernel
+def sparse_products(pointers: Ints, rows: Ints, cells: Floats, terms: Ints, values: Floats, squared: bool) -> Floats:
+    out = np.empty(len(terms))
+    for j in range(len(terms)):
+        total = 0.0
+        for at in range(pointers[terms[j]], pointers[terms[j] + 1]):
+            total += values[rows[at]] * cells[at] * (cells[at] if squared else 1.0)
+        out[j] = total
+    return out

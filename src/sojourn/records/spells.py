@@ -1,0 +1,271 @@
+"""Rows at risk on (entry, time], checked and sorted."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.arrays import Bools, Floats, Ints
+from sojourn.engine.kernel import kernel
+from sojourn.errors import DataError, counted, listed
+from sojourn.records.sources import Source
+
+TIME_TOLERANCE = 1.5e-8
+
+
+class Roles(NamedTuple):
+    """The columns that play each part."""
+
+    time: str
+    events: Sequence[str]
+    entry: str | None = None
+    subject: str | None = None
+    strata: Sequence[str] = ()
+    weights: str | None = None
+    offset: str | None = None
+    cluster: str | None = None
+    outcomes: str = "recurrent"
+
+    @property
+    def columns(self) -> list[str]:
+        others = (self.entry, self.subject, self.weights, self.offset, self.cluster)
+        return [self.time, *self.events, *self.strata, *filter(None, others)]
+
+
+@dataclass(frozen=True)
+class Spells:
+    """Rows in order of stratum and then of stop. Every field has the rows on its last axis."""
+
+    rows: Ints  # in the user's table
+    entry: Floats  # -inf if at risk from the start, time 0 included
+    stop: Floats
+    events: Bools  # (outcomes, rows)
+    stratum: Ints
+    subject: Ints  # from 0, without gaps
+    cluster: Ints  # from 0
+    weight: Floats
+    offset: Floats
+    earlier: Ints  # (outcomes, rows): the subject's events before this row, if they were asked for
+    at_risk: Bools  # (outcomes, rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: Ints) -> "Spells":
+        return Spells(*(getattr(self, field.name)[..., rows] for field in fields(self)))
+
+    @property
+    def start(self) -> Floats:
+        return np.where(np.isfinite(self.entry), self.entry, 0.0)
+
+    @cached_property
+    def subject_weights(self) -> Floats:
+        """Each subject's mean weight. Their sum is the n of the objective."""
+        return np.bincount(self.subject, self.weight) / np.maximum(np.bincount(self.subject), 1)
+
+
+class Reading(NamedTuple):
+    spells: Spells
+    strata: list[str]
+    notes: list[str]
+
+
+def read_spells(source: Source, roles: Roles, empty_cells: Mapping[str, Bools], ranked: bool = False) -> Reading:
+    """Check the rows and leave out the incomplete ones. `ranked` asks for the counts of earlier events."""
+    size = len(source)
+    subject = source.holding(roles.subject).subjects(roles.subject) if roles.subject else np.arange(size)
+    entry, stop = read_times(source, roles.entry, roles.time)
+    flags = np.array([_event_flags(source, column) for column in roles.events])
+    weight, offset = (number_column(source, *each) for each in ((roles.weights, 1.0), (roles.offset, 0.0)))
+    stratum, strata = read_strata(source, roles.strata)
+    cluster = source.holding(roles.cluster).labels(roles.cluster).codes if roles.cluster else subject
+    if roles.weights:
+        remedy = "Give weights of 0 or more."
+        source.holding(roles.weights).refuse(np.flatnonzero(weight < 0), roles.weights, ", which is negative", remedy)
+
+    empty = {column: source.holding(column).empty(column) for column in roles.columns if column != roles.subject}
+    empty |= {roles.subject: subject < 0} if roles.subject else {}
+    reasons = {f"{column} is empty": cells for column, cells in (empty | dict(empty_cells)).items() if cells.any()}
+    reasons[f"{roles.weights} is 0"] = weight == 0
+    kept = ~np.any(list(reasons.values()), axis=0)
+
+    events = flags == 1
+    earlier = np.zeros(events.shape, np.int32)
+    if roles.subject and (ranked or roles.outcomes != "recurrent"):
+        earlier = earlier_events(subject, stop, events)
+    at_risk = _at_risk(source, roles, events, earlier)
+    rows, entry, stop = merged_times(np.flatnonzero(kept), entry, stop)
+    if (brief := entry >= stop).any():
+        _refuse_instant_events(source, roles, rows[brief & events[:, rows].any(axis=0)])
+        reasons[f"{roles.time} equals {roles.entry}"] = brief
+        rows, entry, stop = rows[~brief], entry[~brief], stop[~brief]
+    if len(strata) > 1:
+        order = np.argsort(stratum[rows].astype(np.min_scalar_type(len(strata))), kind="stable")
+        rows, entry, stop = rows[order], entry[order], stop[order]
+
+    def sorted_or(values: np.ndarray, is_given: object) -> np.ndarray:
+        return values[..., rows] if is_given else values[..., : len(rows)]
+
+    subject = _renumbered(subject[rows]) if roles.subject else rows if len(rows) == size else _renumbered(rows)
+    spells = Spells(
+        rows,
+        entry,
+        stop,
+        (events & at_risk)[:, rows],
+        sorted_or(stratum, roles.strata),
+        subject,
+        _renumbered(cluster[rows]) if roles.cluster else subject,
+        sorted_or(weight, roles.weights),
+        sorted_or(offset, roles.offset),
+        sorted_or(earlier, roles.subject),
+        sorted_or(at_risk, roles.subject),
+    )
+    causes = [f"{counted(int(cells.sum()), 'row')} where {why}" for why, cells in reasons.items() if cells.any()]
+    account = listed(causes, quote="")
+    if not len(spells):
+        raise DataError(f"{source.table.name} has no complete row{': it has ' + account if causes else ''}.")
+    if roles.subject:
+        _refuse_overlaps(source, roles, spells)
+    return Reading(spells, strata, [f"Left out {size - len(rows):,} of {size:,} rows: {account}."] * bool(causes))
+
+
+def read_times(source: Source, entry_column: str | None, time_column: str) -> tuple[Floats, Floats]:
+    table = source.holding(time_column)
+    stop = table.numbers(time_column)
+    if entry_column is None:
+        table.refuse(np.flatnonzero(stop < 0), time_column, ", which is negative", "Count time from the start.")
+        return np.full(len(stop), -np.inf), stop
+    entry = source.holding(entry_column).numbers(entry_column)
+    if len(backwards := np.flatnonzero(entry - stop > TIME_TOLERANCE * np.abs(stop))):
+        cause = f", before its {entry_column} of {entry[backwards[0]]:g}"
+        table.refuse(backwards, time_column, cause, "A row is at risk from its entry to its time: correct one of them.")
+    return entry, stop
+
+
+def number_column(source: Source, column: str | None, default: float) -> Floats:
+    return np.full(len(source), default) if column is None else source.holding(column).numbers(column)
+
+
+def read_strata(source: Source, columns: Sequence[str]) -> tuple[Ints, list[str]]:
+    """Number the combinations of the columns' levels, and name them."""
+    codes, names = np.zeros(len(source), np.int64), [""]
+    for position, column in enumerate(columns):
+        own, levels = source.holding(column).labels(column)
+        levels = ["", *levels]
+        found, codes = np.unique(codes * len(levels) + own + 1, return_inverse=True)
+        names = [names[code // len(levels)] + ", " * (position > 0) + levels[code % len(levels)] for code in found]
+    return codes.astype(np.int32), names
+
+
+def merged_times(rows: Ints, entry: Floats, stop: Floats) -> tuple[Ints, Floats, Floats]:
+    """Sort `rows` by stop, and make times that differ only by rounding equal. Returns them with their times."""
+    has_entry = len(rows) > 0 and np.isfinite(entry[rows[0]])
+    times = stop if len(rows) == len(stop) else stop[rows]
+    times = np.concatenate([times, entry[rows]]) if has_entry else times
+    order = np.argsort(times)
+    ordered = times[order]
+    _merge_neighbours(ordered)
+    if not has_entry:
+        return rows[order] if len(rows) < len(stop) else order, np.full(len(rows), -np.inf), ordered
+    times[order] = ordered
+    order = order[order < len(rows)]
+    return rows[order], times[len(rows) + order], times[order]
+
+
+def in_gap_time(spells: Spells, outcome: int) -> tuple[Spells, Ints]:
+    """The rows with time counted from the subject's last event, sorted again, and the order that did it."""
+    order: Ints = np.lexsort((spells.stop, spells.subject))
+    subject, ended = spells.subject[order], spells.events[outcome, order]
+    marks = np.r_[True, (subject[1:] != subject[:-1]) | ended[:-1]]
+    origins = np.r_[0.0, np.where(subject[1:] == subject[:-1], spells.stop[order][:-1], 0.0)]
+    origin = np.empty(len(order))
+    origin[order] = origins[marks][np.cumsum(marks) - 1]
+    order, entry, stop = merged_times(np.arange(len(order)), spells.start - origin, spells.stop - origin)
+    by_stratum = np.argsort(spells.stratum[order], kind="stable")
+    return replace(spells.take(order[by_stratum]), entry=entry[by_stratum], stop=stop[by_stratum]), order[by_stratum]
+
+
+def earlier_events(subject: Ints, stop: Floats, events: Bools) -> Ints:
+    """For each outcome and row, count the subject's events in rows that stop earlier."""
+    order = np.lexsort((stop, subject))
+    before: Ints = np.cumsum(events[:, order], axis=1) - events[:, order]
+    new_subject = np.r_[True, np.diff(subject[order]) != 0]
+    new_time = new_subject | np.r_[True, np.diff(stop[order]) != 0]
+    first, first_tied = (np.flatnonzero(new)[np.cumsum(new) - 1] for new in (new_subject, new_time))
+    earlier = np.empty(events.shape, np.int32)
+    earlier[:, order] = before[:, first_tied] - before[:, first]
+    return earlier
+
+
+def _event_flags(source: Source, column: str) -> Floats:
+    table = source.holding(column)
+    flags = table.flags(column)
+    if len(odd := np.flatnonzero((flags != 0) & (flags != 1) & ~np.isnan(flags))):
+        remedy = "Write 1 for an event and 0 for none, with a column for each kind of event."
+        if np.isin(flags[~np.isnan(flags)], (1, 2)).all():
+            remedy = "The column seems to be coded 1/2: if 2 is the event, subtract 1, so that 0 means censored."
+        table.refuse(odd, column, ", which is neither 0 nor 1", remedy)
+    return flags
+
+
+def _at_risk(source: Source, roles: Roles, events: Bools, earlier: Ints) -> Bools:
+    if roles.outcomes != "competing":
+        return earlier == 0 if roles.outcomes == "first" else np.ones(events.shape, bool)
+    if len(both := np.flatnonzero(events.sum(axis=0) > 1)):
+        first, second = (roles.events[k] for k in np.flatnonzero(events[:, both[0]])[:2])
+        remedy = 'Competing events exclude each other: keep the one that came first, or set outcomes = "first".'
+        source.holding(first).refuse(both, first, f", and so is {second}", remedy)
+    return np.tile(~earlier.any(axis=0), (len(events), 1))
+
+
+def _refuse_instant_events(source: Source, roles: Roles, rows: Ints) -> None:
+    cause = f", the same as its {roles.entry}, so the row's event has no time at risk"
+    source.holding(roles.time).refuse(np.sort(rows), roles.time, cause, "Move the entry a little earlier.")
+
+
+def _refuse_overlaps(source: Source, roles: Roles, spells: Spells) -> None:
+    later, sooner = _first_overlap(spells.subject, spells.stratum, spells.entry, spells.stop)
+    if later >= 0:
+        assert roles.subject is not None
+        table = source.holding(roles.subject)
+        spans = [f"({spells.start[row]:g}, {spells.stop[row]:g}]" for row in (later, sooner)]
+        remedy = f"Correct {roles.entry} or {roles.time}" if roles.entry else "Name the column of entry times as entry"
+        raise DataError(
+            f"{table.place(int(spells.rows[later]))}: the row is at risk on {spans[0]}, which overlaps the subject's "
+            f"row {table.row_names[spells.rows[sooner]]} on {spans[1]}. {remedy}; if the rows are different units, "
+            f"such as two eyes or a litter, give {roles.subject} as cluster instead of subject."
+        )
+
+
+def _renumbered(codes: Ints) -> Ints:
+    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+
+
+@kernel
+def _merge_neighbours(ordered: Floats) -> None:
+    total, count = 0.0, 0
+    for i in range(len(ordered)):
+        is_new = i == 0 or ordered[i] != ordered[i - 1]
+        total, count = total + abs(ordered[i]) * is_new, count + is_new
+    reach, previous = TIME_TOLERANCE * total / max(count, 1), -np.inf
+    for i in range(len(ordered)):
+        time = ordered[i]
+        if time - previous <= reach:
+            ordered[i] = ordered[i - 1]
+        previous = time
+
+
+@kernel
+def _first_overlap(subject: Ints, stratum: Ints, entry: Floats, stop: Floats) -> tuple[int, int]:
+    """Two rows of a subject and stratum that overlap, or -1. The rows are sorted as in `Spells`."""
+    latest = np.empty(len(subject), np.int64)
+    for row in range(len(subject)):
+        latest[row] = -1
+    for row in range(len(subject)):
+        other = latest[subject[row]]
+        if other >= 0 and stratum[other] == stratum[row] and entry[row] < stop[other]:
+            return row, other
+        latest[subject[row]] = row
+    return -1, -1
