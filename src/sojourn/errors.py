@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import SupportsInt
 
 
 class SojournError(ValueError):
@@ -38,5 +39,5 @@ def suggestion(name: str, known: Iterable[str], what: str) -> str:
     return f"The {what} are {listed(by_folded.values(), most=20)}."
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: SupportsInt, noun: str) -> str:
+    return f"{int(count):,} {noun}{'' if int(count) == 1 else 's'}"

@@ -6,6 +6,7 @@ import warnings
 from cyclopts import App
 
 from sojourn import __version__
+from sojourn.cli.demo import demo
 from sojourn.cli.fit import fit
 from sojourn.errors import FitWarning, SojournError
 
@@ -13,6 +14,7 @@ app = App(
     name="sojourn", help="Learn event rates from longitudinal records.", version=__version__, help_format="plaintext"
 )
 app.command(fit)
+app.command(demo)
 
 
 def main(arguments: list[str] | None = None) -> int:

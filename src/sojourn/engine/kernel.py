@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 from platformdirs import user_cache_dir
 
 from sojourn.engine.progress import say
@@ -18,6 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent.parent
 _CACHE_ROOT = Path(numba.config.CACHE_DIR or user_cache_dir("sojourn"))
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}, "no_cfunc_wrapper": True}
 _OWN_IMPORT = re.compile(r"^from sojourn\.([\w.]+) import", re.MULTILINE)
 
 
@@ -27,7 +29,7 @@ def kernel(function: Function) -> Function:
     Sums may be reordered so that they vectorise, but infinities and NaN keep their meaning, and a division by zero
     gives one of them. Import other kernels as `from sojourn.x.y import name`: that is how changes to them are seen.
     """
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"})(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     # numba notices changes only to a function's own file, so the folder's name stands for the files that it calls.
     users_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_CACHE_ROOT / _digest(Path(function.__code__.co_filename)))
@@ -35,6 +37,11 @@ def kernel(function: Function) -> Function:
         compiled.enable_caching()
     numba.config.CACHE_DIR = users_folder
     return cast(Function, compiled)
+
+
+def inner(function: Function) -> Function:
+    """A part of a kernel that Python never calls and that allocates nothing, so it need not count references."""
+    return cast(Function, register_jitable(_nrt=False, **_OPTIONS)(function))
 
 
 @cache

@@ -8,13 +8,13 @@ from sojourn.arrays import Floats
 from sojourn.engine.progress import report
 from sojourn.optimize.scaling import Coordinates
 
-# Curvature below this, in whitened coordinates, is a standard error above 30 on the log scale: no information.
-FLAT = 1e-3
+# Curvature below this, in whitened coordinates, is a standard error above 10 on the log scale: no information.
+FLAT = 1e-2
 
 _TOLERANCE = 1e-10  # on the Newton decrement: the squared distance to the optimum, in standard errors
 _STALLED_TOLERANCE = 1e-6  # where rounding error prevents any further progress
-_MAX_STEPS = 1_000
-_STEPS_BETWEEN_HESSIANS = 25
+_SAME_HESSIAN = 1e-4  # a step this short changes the curvature by about as small a share
+_STEPS_BETWEEN_HESSIANS = 50
 _MAX_RADIUS = 8.0
 _FAR = 10.0  # a decrement above which the last point's curvature says little about the next one's
 
@@ -28,12 +28,14 @@ class Point(NamedTuple):
     is_exact: bool = False  # whether `curvature` is the Hessian itself
 
 
-class Loss(Protocol):
+class Slope(Protocol):
     """Minus a log-likelihood, summed over subjects."""
 
     def evaluate(self, parameters: Floats, curved: bool) -> Point:
         """If `curved`, include a cheap likeness of the Hessian. A loss may always include the Hessian itself."""
 
+
+class Loss(Slope, Protocol):
     def hessian(self, parameters: Floats, basis: Floats) -> Floats:
         """basis' H basis."""
 
@@ -46,21 +48,21 @@ class Optimum(NamedTuple):
     converged: bool
 
 
-def minimize(loss: Loss, start: Floats, coordinates: Coordinates) -> Optimum:
+def minimize(loss: Loss, start: Floats, coordinates: Coordinates, most_hessians: int = 40) -> Optimum:
     """Descend on cheap curvature and secant updates, and finish on the Hessian itself.
 
     Parameters with no finite optimum run off until the loss is flat along them, and the rest converge as usual.
     """
     search = _Search(loss, start, coordinates.basis)
-    converged = np.isfinite(search.value) and search.finish()
+    converged = np.isfinite(search.value) and search.finish(loss, most_hessians)
     return Optimum(search.parameters, search.value, search.curvature, coordinates, bool(converged))
 
 
-def approach(loss: Loss, start: Floats, coordinates: Coordinates, decrement: float) -> Floats:
+def approach(loss: Slope, start: Floats, coordinates: Coordinates, decrement: float) -> Floats:
     """Come within `decrement` of the optimum, or as near as cheap curvature gets."""
     search = _Search(loss, start, coordinates.basis)
     if np.isfinite(search.value):
-        search.descend(decrement, 2 * _STEPS_BETWEEN_HESSIANS)
+        search.descend(decrement, _STEPS_BETWEEN_HESSIANS)
     return search.parameters
 
 
@@ -71,29 +73,26 @@ class _Search:
     value: float
     is_exact: bool
 
-    def __init__(self, loss: Loss, start: Floats, basis: Floats) -> None:
+    def __init__(self, loss: Slope, start: Floats, basis: Floats) -> None:
         self.loss, self.basis = loss, basis
         self.radius = 2.0
-        self.steps = 0
         self.gradient, self.curvature = np.zeros(basis.shape[1]), np.eye(basis.shape[1])
         self._move(start, loss.evaluate(start, curved=True))
 
-    def finish(self) -> bool:
-        tolerance = 1e-4  # near enough for a Hessian taken here to serve as the last
-        while self.steps < _MAX_STEPS:
+    def finish(self, loss: Loss, rounds: int) -> bool:
+        for _ in range(rounds):
             before = self.value
-            self.descend(_TOLERANCE if self.is_exact else tolerance, _STEPS_BETWEEN_HESSIANS)
+            self.descend(_TOLERANCE, _STEPS_BETWEEN_HESSIANS)
             if not self.is_exact:
                 report("Standard errors")
-                self._adopt(self.loss.hessian(self.parameters, self.basis))
+                self._adopt(loss.hessian(self.parameters, self.basis))
                 self.is_exact = True
             if not np.isfinite(self.curvature).all():
                 return False
-            if self.sizes.min(initial=0.0) > -FLAT:
-                stalled = tolerance == _TOLERANCE and before - self.value <= self._noise()
+            if self.sizes.min(initial=0.0) > -FLAT / 10:
+                stalled = before - self.value <= self._noise()
                 if self._polish() or (stalled and self.decrement() < _STALLED_TOLERANCE):
                     return True
-            tolerance = _TOLERANCE
             self.radius = max(self.radius, 0.1)
             self._try_step()
         return False
@@ -103,11 +102,17 @@ class _Search:
             decrement = self.decrement()
             if decrement < tolerance or self.radius < 1e-12:
                 return
+            if decrement < 1e-2 and not self.is_exact and self._is_near(_SAME_HESSIAN / 4):
+                return
             report("Fitting", 1 - np.log(decrement / _TOLERANCE) / np.log(1e6 / _TOLERANCE))
             self._try_step()
 
+    def _is_near(self, distance: float) -> bool:
+        return bool(np.abs(self._damped_step(np.maximum(self.sizes, 1e-100))).max(initial=0.0) < distance)
+
     def decrement(self) -> float:
-        return float(((self.directions.T @ self.gradient) ** 2 / np.maximum(self.sizes, 10 * FLAT)).sum())
+        """Along a flat direction there is no optimum to be near, and what counts is the slope."""
+        return float(((self.directions.T @ self.gradient) ** 2 / np.where(self.sizes > FLAT, self.sizes, 0.1)).sum())
 
     def _polish(self) -> bool:
         """End with Newton steps too short to change the Hessian, if such steps are enough."""
@@ -119,8 +124,7 @@ class _Search:
                 self.parameters = self.parameters + self.basis @ step
                 self.value += float(self.gradient @ step) / 2
                 return True
-            step = self._damped_step(np.maximum(self.sizes, 1e-300))
-            if np.abs(step).max() > 2e-3 or not self._try_step():
+            if not (self._is_near(_SAME_HESSIAN) and self._try_step()):
                 break
             if not self.is_exact:
                 self._adopt(hessian)
@@ -128,7 +132,6 @@ class _Search:
         return False
 
     def _try_step(self) -> bool:
-        self.steps += 1
         step = self._trusted_step()
         length = float(np.linalg.norm(step))
         promised = -float(self.gradient @ step + step @ self.curvature @ step / 2)
@@ -166,8 +169,9 @@ class _Search:
         """Minimise the quadratic model within the radius."""
         slopes = self.directions.T @ self.gradient
         lowest = self.sizes.min(initial=0.0)
+        is_saddle = lowest < -FLAT / 10
         # Curvature that is mere rounding error must not send the step wandering along a flat valley.
-        sizes = self.sizes - lowest + 1e-12 if lowest < -FLAT else np.maximum(np.abs(self.sizes), 1e-8)
+        sizes = self.sizes - lowest + 1e-12 if is_saddle else np.maximum(np.abs(self.sizes), 1e-6)
         damping = 0.0
         for _ in range(50):
             parts = slopes / (sizes + damping)
@@ -175,7 +179,7 @@ class _Search:
             if length < 1.05 * self.radius:
                 break
             damping += (length / self.radius - 1) * length**2 / float((parts**2 / (sizes + damping)).sum())
-        if lowest < -FLAT and length < self.radius / 2:  # on a saddle: leave by the falling side
+        if is_saddle and length < self.radius / 2:  # leave by the falling side
             parts[0] = np.copysign(self.radius / 2, parts[0])
         return -self.directions @ parts
 

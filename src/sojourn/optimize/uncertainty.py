@@ -41,7 +41,7 @@ class Uncertainty(NamedTuple):
         verdicts = np.full(len(gradients), Verdict.DETERMINED)
         # A quantity is lost if the flat directions, even at a generous curvature, would swamp its error.
         drift = np.linalg.norm(gradients @ self.flat, axis=1)
-        verdicts[drift > np.sqrt(FLAT / 10) * errors] = Verdict.FLAT
+        verdicts[drift > np.sqrt(FLAT / 100) * errors] = Verdict.FLAT
         leak = np.linalg.norm(gradients @ self.void, axis=1)
         verdicts[leak > 1e-6 * np.linalg.norm(gradients, axis=1)] = Verdict.VOID
         return np.where(verdicts == Verdict.DETERMINED, errors, np.nan), verdicts

@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 from sojourn.errors import DataError
+from sojourn.records.cells import spelled
 from sojourn.records.table import Table, folded
 
 MAX_UNZIPPED_BYTES = 4 << 30
@@ -51,8 +52,9 @@ def _from_pandas(column: Any) -> pl.Series:
     if kind == "m":
         return pl.Series(column.to_numpy("timedelta64[us]"))
     codes, levels = column.factorize()
-    text = pl.Series([*map(str, levels), None], dtype=pl.String).gather(codes)
-    return text.cast(pl.Categorical) if column.dtype.name == "category" else text
+    names = [spelled(level) for level in levels.tolist()]
+    kind = pl.Enum(list(dict.fromkeys(names))) if column.dtype.name == "category" else pl.String
+    return pl.Series([*names, None], dtype=kind).gather(codes)
 
 
 def _read_path(path: Path, wanted: Collection[str]) -> Table:

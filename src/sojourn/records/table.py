@@ -47,9 +47,10 @@ class Table:
         self.row_names = row_names
         self.frame_kind = frame_kind
         self._fetch = fetch
-        self._decimal_comma = decimal_comma
+        self.decimal_comma = decimal_comma
         self._subject: str | None = None
-        self._values: dict[int, pl.Series] = {}
+        self._fetched: dict[int, pl.Series] = {}
+        self._values: dict[str, tuple[pl.Series, Ints | None]] = {}
         self._positions: dict[str, list[int]] = defaultdict(list)
         for position, column in enumerate(columns):
             self._positions[folded(column)].append(position)
@@ -81,7 +82,7 @@ class Table:
 
     def cell(self, column: str, row: int) -> str:
         """A cell as the user wrote it."""
-        value = self._fetch(self.position(column))[int(row)]
+        value = self._raw(column)[int(row)]
         return "" if value is None or value != value else spelled(value).strip().removesuffix(" 00:00:00")
 
     def refuse(self, rows: Ints, column: str, cause: str, remedy: str) -> None:
@@ -95,14 +96,19 @@ class Table:
     def empty(self, column: str) -> Bools:
         return self._typed(column).is_null().to_numpy()
 
+    def is_text(self, column: str) -> bool:
+        return self._read(column)[0].dtype == pl.String
+
     def is_factor(self, column: str) -> bool:
         """Whether a covariate holds categories. Mostly numbers means numbers, so that a stray word is an error."""
-        values = self._typed(column)
+        values, spellings = self._read(column)
         if values.dtype != pl.String:
             return False
-        if self._fetch(self.position(column)).dtype in (pl.Categorical, pl.Enum):
+        if self._raw(column).dtype in (pl.Categorical, pl.Enum):
             return True
-        return 2 * values.str.contains(r"^[<>=~ ]*[-+]?[.,]?\d[\d.,' ]*(e[-+]?\d+)?%?$").sum() < values.count()
+        like_numbers = values.str.contains(r"^[<>=~ ]*[-+]?[.,]?\d[\d.,' ]*(e[-+]?\d+)?%?$")
+        like_numbers = like_numbers if spellings is None else like_numbers.gather(spellings)
+        return 2 * int(like_numbers.sum()) < like_numbers.count()
 
     def is_date(self, column: str) -> bool:
         values = self._typed(column)
@@ -114,7 +120,7 @@ class Table:
         """Finite numbers, with NaN for empty cells. The array may be the user's own: do not write to it."""
         values = self._typed(column)
         if values.dtype == pl.String:
-            read = as_numbers(values, self._decimal_comma)
+            read = as_numbers(values, self.decimal_comma)
             self.refuse(_unread(values, read), column, ", which is not a plain number", remedy)
             values = read
         elif not (values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null)):
@@ -128,7 +134,7 @@ class Table:
         values = self._typed(column)
         if values.dtype != pl.String:
             return self.numbers(column)
-        read = as_words(values, YES_NO).fill_null(as_numbers(values, self._decimal_comma))
+        read = as_words(values, YES_NO).fill_null(as_numbers(values, self.decimal_comma))
         self.refuse(_unread(values, read), column, "", "Write 1, yes or true for an event; 0, no or false for none.")
         return read.to_numpy()
 
@@ -141,17 +147,17 @@ class Table:
 
     def labels(self, column: str) -> Labels:
         """Categories, in order of value if all are numbers, and of code point otherwise."""
-        values = self._typed(column)
-        levels = values.drop_nulls().unique().sort()
-        if not len(levels):
-            return Labels(np.full(len(self), -1, np.int32), [])
-        codes = values.replace_strict(levels, range(len(levels)), default=-1, return_dtype=pl.Int32)
-        return Labels(codes.to_numpy(), [spelled(level) for level in levels])
+        values, spellings = self._read(column)
+        filled = values.is_not_null().to_numpy()
+        levels, places = np.unique(values.drop_nulls().to_numpy(), return_inverse=True)
+        codes = np.full(len(values), -1, np.int32)
+        codes[filled] = places
+        return Labels(codes if spellings is None else codes[spellings], [spelled(level) for level in levels.tolist()])
 
     def subjects(self, column: str) -> Ints:
         """Number the subjects from 0 in order of their ids, with -1 for empty. Later errors name the subject."""
         self._subject = column
-        ids = self._fetch(self.position(column))
+        ids = self._raw(column)
         if ids.dtype.is_integer() and not ids.null_count() and ids.is_sorted():
             return np.cumsum(np.diff(ids.to_numpy(), prepend=ids.to_numpy()[:1]) != 0)
         ids = ids.cast(pl.Float64).fill_nan(None) if ids.dtype.is_float() else ids
@@ -162,32 +168,53 @@ class Table:
             ids = whole if whole.cast(pl.String).equals(ids) else ids
         return ids.rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
 
+    def values(self, column: str, rows: Ints) -> pl.Series:
+        return self._typed(column).gather(rows)
+
+    def with_default(self, column: str, values: pl.Series) -> "Table":
+        """This table, with `values` for a column that it lacks."""
+        if column in self:
+            return self
+
+        def fetch(position: int) -> pl.Series:
+            return self._fetch(position) if position < len(self.columns) else values
+
+        options: dict[str, Any] = {"frame_kind": self.frame_kind, "decimal_comma": self.decimal_comma}
+        return Table(self.name, [*self.columns, column], fetch, self.row_names, **options)
+
     def ids(self, column: str, rows: Ints) -> pl.Series:
         """The subjects of `rows`, as the user wrote them."""
-        ids = self._fetch(self.position(column)).gather(rows)
+        ids = self._raw(column).gather(rows)
         return ids if ids.dtype.is_numeric() else tidy(ids)
+
+    def _raw(self, column: str) -> pl.Series:
+        position = self.position(column)
+        if position not in self._fetched:
+            self._fetched[position] = self._fetch(position)
+        return self._fetched[position]
 
     def _typed(self, column: str) -> pl.Series:
         """A column as numbers if every cell is one, and otherwise as tidy text or dates; empty cells are null."""
-        position = self.position(column)
-        if position not in self._values:
-            values = self._fetch(position)
-            if values.dtype == pl.String:
-                values = self._numbers_or_text(values)
-            elif values.dtype in (pl.Categorical, pl.Enum):
-                values = tidy(values)
-            self._values[position] = values.fill_nan(None) if values.dtype.is_float() else values
-        return self._values[position]
+        values, spellings = self._read(column)
+        return values if spellings is None else values.gather(spellings)
 
-    def _numbers_or_text(self, raw: pl.Series) -> pl.Series:
-        plain = raw.cast(pl.Float64, strict=False)
-        if plain.null_count() == raw.null_count():
-            return plain
-        text = tidy(raw)
-        for read in (lambda cells: as_numbers(cells, self._decimal_comma), lambda cells: as_words(cells, TRUTH) > 0):
-            # The first cell spares most columns of words a full attempt.
-            first = text.drop_nulls().head(1).str.replace(",", ".", literal=True)
-            if not read(first).null_count() and (values := read(text)).null_count() == text.null_count():
+    def _read(self, column: str) -> tuple[pl.Series, Ints | None]:
+        """Typed values: of each row, or of each distinct spelling along with each row's spelling."""
+        if column not in self._values:
+            raw, spellings = self._raw(column), None
+            values = raw.cast(pl.Float64, strict=False) if raw.dtype == pl.String else raw
+            if raw.dtype in (pl.Categorical, pl.Enum) or values.null_count() > raw.null_count():
+                distinct = raw.drop_nulls().unique().cast(pl.String)
+                spellings = raw.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(len(distinct)).to_numpy()
+                values = tidy(distinct.extend_constant(None, 1))
+                if raw.dtype == pl.String:
+                    values = self._numbers_or_text(values)
+            self._values[column] = values.fill_nan(None) if values.dtype.is_float() else values, spellings
+        return self._values[column]
+
+    def _numbers_or_text(self, text: pl.Series) -> pl.Series:
+        for values in (as_numbers(text, self.decimal_comma), as_words(text, TRUTH) > 0):
+            if values.null_count() == text.null_count():
                 return values
         return text
 

@@ -1,0 +1,141 @@
+"""The paper's EM, on the same sweep as Newton's method.
+
+The E-step finds each channel's expected jumps and potential jumps on each step. The M-step is a Poisson regression
+on them. Where visits are sparse plain EM crawls, so each two iterations are extrapolated (Varadhan and Roland's
+SQUAREM), which keeps the fixed point and, with a check, the rise in likelihood.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.arrays import Floats
+from sojourn.engine.lanes import WIDTH
+from sojourn.engine.progress import report
+from sojourn.engine.threads import each, total
+from sojourn.jump.exact.likelihood import Likelihood
+from sojourn.jump.exact.partition import Partition
+from sojourn.optimize.newton import FLAT, Point, approach
+from sojourn.optimize.scaling import Coordinates
+
+MAX_ITERATIONS = 3_000
+_TOLERANCE = 1e-8  # on the squared distance to the optimum, in standard errors
+
+
+class Ascent(NamedTuple):
+    parameters: Floats
+    iterations: int
+    arrived: bool
+
+
+def ascend(likelihood: Likelihood, start: Floats, coordinates: Coordinates) -> Ascent:
+    step = Iteration(likelihood, coordinates)
+    parameters, longest, basis = start, 1.0, coordinates.basis
+    while step.count < MAX_ITERATIONS:
+        point = likelihood.evaluate(parameters, curved=True)
+        if not np.isfinite(point.value) or point.curvature is None:
+            break
+        gradient, curvature = basis.T @ point.gradient, basis.T @ point.curvature @ basis
+        decrement = gradient @ np.linalg.solve(curvature + FLAT * np.eye(len(gradient)), gradient)
+        if decrement < _TOLERANCE:
+            return Ascent(parameters, step.count, True)
+        report("Fitting by EM", 1 - np.log(decrement / _TOLERANCE) / np.log(1e6 / _TOLERANCE))
+        once = step(parameters)
+        twice = step(once)
+        first, bend = once - parameters, twice - 2 * once + parameters
+        reach = float(np.clip(np.linalg.norm(first) / max(float(np.linalg.norm(bend)), 1e-300), 1.0, longest))
+        leap = parameters + 2 * reach * first + reach**2 * bend
+        leap = step(leap) if likelihood.loglik(leap) > -np.inf else twice
+        if likelihood.loglik(leap) >= -point.value:
+            parameters, longest = leap, longest * (4 if reach == longest else 1)
+        else:
+            parameters, longest = twice, max(1.0, reach / 4)
+    return Ascent(parameters, step.count, False)
+
+
+class Iteration:
+    """One E-step and one M-step. Between the two it is the M-step's loss: minus the expected log-likelihood."""
+
+    def __init__(self, likelihood: Likelihood, coordinates: Coordinates) -> None:
+        self._rates, self._coordinates = likelihood.rates, coordinates
+        self._parts = [_Regression(partition) for partition in likelihood.partitions]
+        self.count = 0
+
+    def __call__(self, parameters: Floats) -> Floats:
+        self.count += 1
+        emissions = self._rates.emissions.tables(parameters[self._rates.first_emission :])
+        self._readings = total(lambda part: part.expect(parameters, emissions), self._parts)
+        return approach(self, parameters, self._coordinates, decrement=1e-6 * _TOLERANCE)
+
+    def evaluate(self, parameters: Floats, curved: bool) -> Point:
+        nuisance = slice(self._rates.first_emission, None)
+        emissions = table, slopes = self._rates.emissions.tables(parameters[nuisance])
+        seen = self._readings > 0
+        readings, slopes = self._readings[seen], slopes[seen]
+        value, gradient, curvature = (
+            -readings @ np.log(table[seen]),
+            np.zeros(len(parameters)),
+            np.zeros((len(parameters),) * 2),
+        )
+        gradient[nuisance] = -readings @ slopes
+        curvature[nuisance, nuisance] = slopes.T * readings @ slopes + np.diag(np.abs(gradient[nuisance]))
+        for part, point in zip(
+            self._parts, each(lambda part: part.evaluate(parameters, emissions, curved), self._parts), strict=True
+        ):
+            own = part.block.parameters
+            value += point.value
+            gradient[own] += point.gradient
+            if point.curvature is not None:
+                curvature[np.ix_(own, own)] += point.curvature
+        return Point(float(value), gradient, curvature if curved else None)
+
+
+class _Regression:
+    """A partition's expected counts, summed over the steps that share their features."""
+
+    def __init__(self, partition: Partition) -> None:
+        self._partition, self.block = partition, partition.block
+        batches, terms = partition.batches, partition.block.terms
+        distinct, kind = np.unique(batches.features, axis=0, return_inverse=True)
+        keys = kind[batches.row].ravel() + len(distinct) * batches.cell.ravel().astype(int)
+        keys, self._pattern = np.unique(keys, return_inverse=True)
+        self._features, self._cells = distinct[keys % len(distinct)], keys // len(distinct)
+        self._counts = np.repeat(batches.copies, np.diff(batches.start), axis=0).ravel()
+        self._term_feature = np.repeat(np.arange(len(terms.start) - 1), np.diff(terms.start))
+
+    def expect(self, parameters: Floats, emissions: tuple[Floats, Floats]) -> Floats:
+        out = self._partition.sweep(
+            self.block.values(parameters, emissions), "gradient", "jumps", "potential", "readings"
+        )
+        assert out is not None
+        self._jumps, self._potential = self._by_pattern(out.jumps), self._by_pattern(out.potential)
+        self._log_rates = self._linear(parameters, emissions)[1]
+        return out.readings
+
+    def evaluate(self, parameters: Floats, emissions: tuple[Floats, Floats], curved: bool) -> Point:
+        terms, (design, log_rates) = self.block.terms, self._linear(parameters, emissions)
+        change = np.minimum(log_rates - self._log_rates, 200)
+        potential = self._potential * np.exp(change)
+        value = np.sum(self._potential * np.expm1(change) - self._jumps * change)
+        by_term = (design.T @ (potential - self._jumps))[self._term_feature, terms.channel]
+        gradient = np.bincount(terms.score, by_term, terms.n_scores + 1)[:-1].astype(float)
+        if not curved:
+            return Point(value, gradient)
+        curvature = np.zeros((terms.n_scores + 1,) * 2)
+        for channel, weights in enumerate(potential.T):
+            own = terms.channel == channel
+            columns = design[:, self._term_feature[own]]
+            np.add.at(curvature, np.ix_(terms.score[own], terms.score[own]), columns.T * weights @ columns)
+        return Point(value, gradient, curvature[:-1, :-1])
+
+    def _linear(self, parameters: Floats, emissions: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+        """The patterns' features, and their log rates (patterns, channels)."""
+        values = self.block.values(parameters, emissions)
+        design = np.hstack([self._features, values.clock[self._cells]])
+        weights = np.zeros((design.shape[1], len(self.block.channels)))
+        np.add.at(weights, (self._term_feature, self.block.terms.channel), values.weight)
+        return design, design @ weights
+
+    def _by_pattern(self, by_step: Floats) -> Floats:
+        channels = by_step.reshape(-1, len(self.block.channels), WIDTH).transpose(1, 0, 2)
+        return np.stack([np.bincount(self._pattern, each.ravel() * self._counts) for each in channels], axis=1)

@@ -1,0 +1,162 @@
+"""The exact likelihood of a cohort, as a loss for the solver."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.arrays import Floats
+from sojourn.engine.progress import report
+from sojourn.engine.threads import each
+from sojourn.jump.cohort import Cohort
+from sojourn.jump.exact.blocks import Block, split
+from sojourn.jump.exact.partition import Partition
+from sojourn.jump.rates import Rates
+from sojourn.optimize.newton import Point
+
+# In units of `Partition.work`, of which a core does some 400 million a second.
+_PARTITION_WORK = 2_000_000
+_SMALL_PARTITION_WORK = 300_000  # below this, handing a partition to a thread costs more than it saves
+_HESSIAN_WORK = 500_000_000
+
+_SAMPLE_SUBJECTS = 10_000
+_SAMPLE_PASSES = 4  # what a Hessian from a sample should cost
+_AMPLE_INFORMATION = 25.0  # in a sample, along a direction that it may speak for
+
+
+class _Sums(NamedTuple):
+    loglik: float
+    gradient: Floats
+    products: Floats | None  # of the stretches' scores
+
+
+class Likelihood:
+    """Minus the log-likelihood. Its cheap curvature is the outer product of the independent stretches' scores."""
+
+    def __init__(self, rates: Rates, cohort: Cohort, blocks: list[Block] | None = None) -> None:
+        self.rates, self.cohort = rates, cohort
+        if blocks is None:
+            blocks = [Block(rates, members) for members in split(rates.graph, cohort.known(rates.graph))]
+        self.blocks = [block for block in blocks if block.transitions]
+        tasks = [(block, part) for block in self.blocks for part in cohort.parts(_partition_rows(block, cohort))]
+        self.partitions = list(each(lambda task: Partition(*task), tasks))
+        self.work = sum(partition.work for partition in self.partitions)
+        self._passes = 0
+
+    @property
+    def passes(self) -> float:
+        """The sweeps made so far, in units of the whole cohort."""
+        sample = self.__dict__.get("sample")
+        return self._passes + (sample.passes * sample.work / self.work if sample else 0)
+
+    @cached_property
+    def sample(self) -> "Likelihood | None":
+        """The likelihood of some subjects drawn at random, if the cohort is large enough to gain by it."""
+        everyone, size = self.cohort.n_subjects, self.rates.size
+        share = max(_SAMPLE_PASSES / size, _HESSIAN_WORK / (size * max(self.work, 1)), _SAMPLE_SUBJECTS / everyone)
+        if share > 0.5:
+            return None
+        drawn = np.flatnonzero(np.random.default_rng(0).random(everyone) < share)
+        sample = Likelihood(self.rates, self.cohort.subset(drawn), self.blocks)
+        sample.sample = None
+        return sample
+
+    def loglik(self, parameters: Floats) -> float:
+        return self._sums(parameters).loglik
+
+    def evaluate(self, parameters: Floats, curved: bool) -> Point:
+        self._passes += 1
+        loglik, gradient, products = self._sums(parameters, "gradient", *["scores"] * curved)
+        if products is not None:
+            # A rate on its way to 0 has a curvature as large as its gradient, which the squared scores miss.
+            products = products + np.diag(np.maximum(np.abs(gradient) - np.diag(products), 0))
+        return Point(-loglik, -gradient, products)
+
+    def hessian(self, parameters: Floats, basis: Floats) -> Floats:
+        """Difference the exact gradient along the principal directions of the scores' products.
+
+        That costs a pass for each direction. On a large cohort the products over everyone are corrected by their
+        difference from the Hessian in a sample, in those directions on which the sample has ample information.
+        """
+        self._passes += 1
+        _, gradient, products = self._sums(parameters, "gradient", "scores")
+        assert products is not None
+        sizes, turn = np.linalg.eigh(basis.T @ products @ basis)
+        directions = basis @ turn
+        steps = 1e-5 / np.sqrt(1 + np.maximum(sizes, 0) / 1e4)
+        hessian = np.diag(sizes)
+        exact = np.ones(len(sizes), bool)
+        if sample := self.sample:
+            scale = self.cohort.n_subjects / sample.cohort.n_subjects
+            exact = sizes < _AMPLE_INFORMATION * scale
+            _, own_gradient, own_products = sample._sums(parameters, "gradient", "scores")
+            assert own_products is not None
+            columns = (
+                sample._curvatures(parameters, directions[:, ~exact] * steps[~exact], own_gradient) / steps[~exact]
+            )
+            hessian[:, ~exact] += scale * directions.T @ (columns - own_products @ directions[:, ~exact])
+        # Where the curvature may be nil, only a central difference can tell.
+        weak = exact & (sizes < 0.1)
+        steps[weak] = 3e-4
+        for chosen, anchor in ((exact & ~weak, gradient), (weak, None)):
+            columns = self._curvatures(parameters, directions[:, chosen] * steps[chosen], anchor)
+            hessian[:, chosen] = directions.T @ columns / steps[chosen]
+        # Of an entry's two estimates, the column of the weaker direction has the smaller error.
+        hessian = np.tril(hessian) + np.tril(hessian, -1).T
+        return turn @ hessian @ turn.T
+
+    def _curvatures(self, parameters: Floats, steps: Floats, gradient: Floats | None) -> Floats:
+        """H @ steps: by forward differences from the log-likelihood's `gradient`, or else by central ones."""
+
+        def column(step: Floats) -> Floats:
+            ahead = self._sums(parameters + step, "gradient").gradient
+            return (
+                (self._sums(parameters - step, "gradient").gradient - ahead) / 2
+                if gradient is None
+                else gradient - ahead
+            )
+
+        self._passes += steps.shape[1] * (2 if gradient is None else 1)
+        columns = np.empty_like(steps)
+        # Few partitions cannot keep the threads busy, but the columns can.
+        by_column = len(self.partitions) < 8 and self.work > _SMALL_PARTITION_WORK / 4
+        for index, values in enumerate((each if by_column else map)(column, list(steps.T))):
+            report("Standard errors", index / steps.shape[1])
+            columns[:, index] = values
+        return columns
+
+    def _sums(self, parameters: Floats, *wanted: str) -> _Sums:
+        emissions = self.rates.emissions.tables(parameters[self.rates.first_emission :])
+
+        def sweep(partition: Partition) -> _Sums | None:
+            out = partition.sweep(partition.block.values(parameters, emissions), *wanted)
+            count = partition.batches.copies.ravel()
+            if out is None or not np.isfinite(out.loglik).all():
+                return None
+            products = None
+            if "scores" in wanted:
+                scores = out.scores.reshape(len(out.gradient), -1)
+                if count.max(initial=1) > 1 or not count.all():
+                    scores *= np.sqrt(count)
+                products = scores @ scores.T
+            return _Sums(float(out.loglik.ravel() @ count), out.gradient.sum(axis=1), products)
+
+        loglik, gradient = 0.0, np.zeros(self.rates.size)
+        products = np.zeros((self.rates.size,) * 2) if "scores" in wanted else None
+        for partition, sums in zip(self.partitions, each(sweep, self.partitions), strict=True):
+            if sums is None:
+                return _Sums(-np.inf, gradient * np.nan, products)
+            own = partition.block.parameters
+            loglik += sums.loglik
+            if wanted:
+                gradient[own] += sums.gradient
+            if products is not None:
+                products[np.ix_(own, own)] += sums.products
+        return _Sums(loglik, gradient, products)
+
+
+def _partition_rows(block: Block, cohort: Cohort) -> int:
+    """Enough partitions to share among threads, each short enough for Ctrl-C, and long enough to fill its lanes."""
+    row_work = len(block.chain.source) + 2 * len(block.states) + 8
+    rows = np.clip(len(cohort.time) / 16, _SMALL_PARTITION_WORK / row_work, _PARTITION_WORK / row_work)
+    return int(max(rows, 512 if row_work < 100_000 else 32))

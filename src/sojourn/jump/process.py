@@ -1,0 +1,126 @@
+"""The estimator."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self, cast
+
+from sojourn.errors import FitWarning, ModelError
+from sojourn.estimator import Estimator
+from sojourn.jump.assumed import assumed_parameters, assumed_result
+from sojourn.jump.description import Description
+from sojourn.jump.exact.likelihood import Likelihood
+from sojourn.jump.preparation import prepare_like, prepare_new, unfitted_rates
+from sojourn.jump.schedule import read_subjects
+from sojourn.jump.state import JumpState
+from sojourn.jump.training import train
+from sojourn.records.folds import Roster
+from sojourn.records.frames import frame_of
+from sojourn.results.saved import SavedFit
+from sojourn.results.summary import cautions
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class JumpProcess(Description, Estimator[JumpState]):
+    """Components that jump between states, at rates set by time, by covariates and by each other's states.
+
+    Parameters
+    ----------
+    components
+        A `Component` for each column of states.
+    subject, time
+        The columns that say who and when. Dates count years from the subject's first row, or from `origin`.
+    covariates
+        A formula, such as "age + sex". A value holds from its row until the subject's next.
+    baseline
+        How rates change with time. Left out: they are constant.
+    origin
+        A column with each subject's time 0.
+    day_first
+        Whether 01/02/2024 is in February. Needed only when no row settles it.
+    measured_at_death
+        Whether visit values on the row of an exact death were measured then, rather than carried forward.
+    solver
+        "newton", or "em" for the slower procedure of the SCUP paper. Both reach the same optimum.
+    """
+
+    inference: Literal["auto", "exact"] = "auto"
+    solver: Literal["newton", "em"] = "newton"
+
+    state_type = JumpState
+    _roster = cast("Roster | None", None)  # of the training data; a loaded fit has none
+
+    def fit(self, data: Any, y: None = None) -> Self:
+        """Fit to a pandas or polars frame, a file, or a folder of Parquet files."""
+        model = self._checked()
+        with self._working():
+            prepared = prepare_new(model, data)
+            state, result = train(prepared, model.solver)
+        self._roster = prepared.roster()
+        return self._keep(model, state, result, prepared.visits.table.frame_kind)
+
+    def score(self, data: Any, y: None = None) -> float:
+        """The mean log-likelihood of a subject in `data`: higher is better."""
+        state = self._converged_state()
+        with self._working():
+            prepared = prepare_like(self._fit.settings, state.rates, data)
+            if self._roster:
+                visits = prepared.visits
+                self._roster.refuse_split(prepared.roster(), visits.table, visits.rows[visits.starts[:-1]])
+            return Likelihood(state.rates, prepared.cohort).loglik(state.vector) / prepared.cohort.n_subjects
+
+    def assume(
+        self,
+        rates: Mapping[str, Any],
+        effects: Mapping[str, Mapping[str, float]] | None = None,
+        misclassification: Mapping[str, float] | None = None,
+        data: Any = None,
+    ) -> Self:
+        """A copy of this model with stated parameters, to use as a fit is used.
+
+        Keys are transitions as the summary spells them, such as "bili: normal -> high", or a component's name for
+        all of its own. `rates` are baselines at covariates 0, `effects` are log hazard ratios by term (0 if left
+        out), and `misclassification` has probabilities by "component: true -> recorded". `data` is a table with
+        the covariates, if the model has any.
+        """
+        model = self._checked()
+        layout, frame_kind = unfitted_rates(model, data)
+        parameters = assumed_parameters(layout, rates, effects or {}, misclassification or {})
+        state = JumpState.of(layout, parameters, None)
+        return self._checked()._keep(model, state, assumed_result(layout, parameters), frame_kind)
+
+    def simulate(self, subjects: Any, times: Any = None, *, paths: bool = False, random_state: int = 0) -> Any:
+        """Draw a table that `fit` can read.
+
+        `subjects` is a table as for fitting, or just their number. Only the covariates are required; states in a
+        subject's first row say where they start. Visits are at `times`, or else at the table's own rows. With
+        `paths`, every jump has a row and every row shows all true states.
+        """
+        from sojourn.jump.simulation import simulate
+
+        state, model = self._converged_state(), self._fit.settings
+        if doubts := cautions(self._fit.result):
+            warnings.warn(
+                f"{doubts[0]} The simulation uses the values where the fit stopped.", FitWarning, stacklevel=2
+            )
+        visits = read_subjects(subjects, state.rates.graph, model._roles, state.blueprint.features.table_columns)
+        columns = simulate(state.rates, state.vector, visits, times, paths, random_state)
+        if model.origin:
+            columns[model.origin] = 0.0 * columns[model.time]
+        return frame_of(columns, self._fit.frame_kind if isinstance(subjects, int) else visits.table.frame_kind)
+
+    @classmethod
+    def from_saved(cls, saved: SavedFit) -> Self:
+        model = super().from_saved(saved)
+        try:
+            model._fit.state.check()
+        except (IndexError, ValueError) as error:
+            raise ModelError(f"the saved fit is damaged: {error}") from None
+        return model
+
+    def _converged_state(self) -> JumpState:
+        if not self.converged_:
+            raise ModelError(
+                "The fit did not converge, so it has no estimates to use. Simplify the model, and fit again."
+            )
+        return self._fit.state

@@ -1,0 +1,67 @@
+"""What a fitted jump process keeps, and saves."""
+
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from sojourn.arrays import Floats
+from sojourn.errors import ModelError
+from sojourn.jump.blueprint import Blueprint
+from sojourn.jump.rates import Rates
+from sojourn.optimize.uncertainty import Uncertainty
+
+
+class JumpState(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
+    """`parameters` are laid out as `Rates` says. The last three fields are the columns of an `Uncertainty`."""
+
+    blueprint: Blueprint
+    parameters: list[float]
+    root: list[list[float]] | None = None
+    flat: list[list[float]] = []
+    void: list[list[float]] = []
+
+    @classmethod
+    def of(cls, rates: Rates, parameters: Floats, uncertainty: Uncertainty | None) -> "JumpState":
+        return cls(rates.blueprint, parameters.tolist(), *(part.T.tolist() for part in uncertainty or ()))
+
+    @cached_property
+    def rates(self) -> Rates:
+        return Rates(self.blueprint)
+
+    @cached_property
+    def vector(self) -> Floats:
+        return np.array(self.parameters)
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty | None:
+        if self.root is None:
+            return None
+        return Uncertainty(*(np.reshape(part, (-1, self.rates.size)).T for part in (self.root, self.flat, self.void)))
+
+    def check(self) -> None:
+        """Refuse a file whose parts do not fit together: kernels trust their indices."""
+        blueprint, rates = self.blueprint, self.rates
+        nodes, design = rates.graph.nodes, blueprint.features
+        parts = [len(coding.part_names) for coding in design.codings]
+        sound = (
+            all(len(vector) == rates.size for vector in (self.parameters, *(self.root or ()), *self.flat, *self.void))
+            and len(blueprint.centre) == len(blueprint.spread) == len(design.columns) > 0
+            and min(blueprint.spread) > 0
+            and not design.columns[0]
+            and all(
+                0 <= coding < len(parts) and 0 <= part < parts[coding]
+                for column in design.columns
+                for coding, part in column
+            )
+            and all(
+                0 <= effect.feature < len(design.columns)
+                and rates.first_weight <= rates.index_of(effect) < rates.first_emission
+                and all(
+                    node in nodes[rates.graph.transitions[effect.transition].node].parents for node, _ in effect.given
+                )
+                for effect in blueprint.effects
+            )
+        )
+        if not sound:
+            raise ModelError("its parts do not fit together. Restore it, or fit the model again.")

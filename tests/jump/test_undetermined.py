@@ -1,0 +1,127 @@
+"""What the data cannot determine is named, and the rest keeps its errors."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from jump.cohorts import one_column, random_cohort, table, title, values
+from scipy.optimize import minimize
+from sklearn.base import clone
+
+import sojourn as sj
+from sojourn.jump.exact.likelihood import Likelihood
+from sojourn.jump.preparation import prepare_new
+from sojourn.optimize import newton
+
+pytestmark = pytest.mark.filterwarnings("ignore::sojourn.FitWarning")
+RECORDS = ["aaabb", "abbba", "bbbaa", "aaaaa", "bbbbb", "aabbb", "baaaa", "aaaab"]
+
+
+def notes(model):
+    result = model.to_dict()
+    assert result["converged"]
+    rows = result["baseline"] + result["coefficients"]
+    for row in rows:
+        assert (
+            ("note" in row)
+            == (row.get("estimate", row.get("rate")) is None)
+            == (row.get("se", row.get("log_rate_se")) is None)
+        )
+    return {(title(row), row.get("term", row.get("start"))): row["note"] for row in rows if "note" in row}
+
+
+def test_a_transition_that_is_never_seen():
+    visits = table("aaabb", "aabbb", "aaaaa", "bbbbb", "abbbb")
+    with pytest.warns(sj.FitWarning, match="state: b -> a baseline"):
+        model = one_column().fit(visits)
+    assert notes(model) == {("state: b -> a", 0): "the rate runs to 0"}
+    smaller = one_column(transitions=[("a", "b")]).fit(visits)
+    assert model.loglik_ == pytest.approx(smaller.loglik_, abs=1e-5)
+    for key in ("rate", "log_rate_se"):
+        assert values(model, "baseline", key)[0] == pytest.approx(values(smaller, "baseline", key)[0], rel=1e-3)
+    assert "the rate runs to 0" in str(model)
+    assert "the rate runs to 0" in model.summary().note.tolist()
+
+
+def test_a_rate_that_runs_to_infinity():
+    model = one_column("abc", transitions=[("a", "b"), ("b", "c")]).fit(table("aac", "aaac", "aaaa", "acc", "aaacc"))
+    assert notes(model) == {("state: b -> c", 0): "the rate runs to infinity"}
+
+
+def test_a_piece_with_no_time():
+    model = one_column(baseline=sj.Piecewise([10])).fit(table(*RECORDS))
+    assert notes(model) == {
+        (f"state: {pair}", 10): "the data has no information on it" for pair in ("a -> b", "b -> a")
+    }
+    assert values(model, "baseline", "log_rate_se")[::2] == pytest.approx(
+        values(one_column().fit(table(*RECORDS)), "baseline", "log_rate_se"), rel=1e-4
+    )
+
+
+def test_a_state_that_nobody_reaches():
+    model = one_column("abc", transitions=[("a", "b"), ("b", "a"), ("c", "a")]).fit(table(*RECORDS))
+    assert notes(model) == {("state: c -> a", 0): "the data has no information on it"}
+
+
+def test_a_separating_covariate():
+    visits = table("aabb", "abbb", "aaab", "aaaa", "aaaa", "aaaa", x=[0, 0, 0, 0, 1, 1])
+    model = one_column(transitions=[("a", "b")], covariates="x").fit(visits)
+    assert notes(model) == {("state: a -> b", "x"): "separation: the hazard ratio runs to 0"}
+    untreated = one_column(transitions=[("a", "b")]).fit(visits[visits.x == 0])
+    for key in ("rate", "log_rate_se"):
+        assert values(model, "baseline", key) == pytest.approx(values(untreated, "baseline", key), rel=1e-3)
+
+
+def test_collinear_and_constant_covariates():
+    model, _, visits = random_cohort(0, 300, False, kinds=["visits"], death=None, baseline=None)
+    wider = (
+        clone(model).set_params(covariates="x + dose + twice + one").fit(visits.assign(twice=2e6 * visits.dose, one=7))
+    )
+    assert {(term, note) for (_, term), note in notes(wider).items()} == {
+        ("dose", "collinear with other terms"),
+        ("twice", "collinear with other terms"),
+        ("one", "the covariate is constant"),
+    }
+    assert values(wider, key="se")[::4] == pytest.approx(values(model.fit(visits), key="se")[::2], rel=1e-4)
+    assert values(wider, "baseline", "rate") == pytest.approx(values(model, "baseline", "rate"), rel=1e-5)
+
+
+def test_a_ridge_that_no_single_parameter_shows():
+    """One interval's length and one starting state give one number, and there are two rates."""
+    assert len(notes(one_column().fit(table(*["aa"] * 30, *["ab"] * 10)))) == 2
+
+
+def test_one_huge_value_does_not_hide_an_effect():
+    model, _, visits = random_cohort(0, 400, False, kinds=["visits"], death=None, baseline=None, covariates="dose")
+    transition = model.components[0].transitions[0]
+    model = one_column(model.components[0].states, transitions=[transition], covariates="dose")
+    visits = model.assume({"state": 0.5}, {"state": {"dose": -0.8}}, data=visits).simulate(
+        visits.assign(state=transition[0])
+    )
+    outlier = table(transition[0] * 2, dose=[1e9]).assign(id=-1)
+    expected = values(model.fit(visits)), values(model, key="se")
+    model.fit(pd.concat([visits.astype({"state": str}), outlier]))
+    assert values(model) == pytest.approx(expected[0], rel=1e-4)
+    assert values(model, key="se") == pytest.approx(expected[1], rel=1e-3)
+
+
+def test_a_fit_that_stops_short_shows_no_estimates(monkeypatch):
+    monkeypatch.setattr(newton, "_STEPS_BETWEEN_HESSIANS", 0)
+    monkeypatch.setattr(newton._Search, "_try_step", lambda _: False)
+    with pytest.warns(sj.FitWarning, match="did not converge"):
+        model = one_column().fit(table(*RECORDS))
+    assert model.to_dict()["converged"] is False
+    assert np.isnan(values(model, "baseline", "rate")).all()
+    with pytest.raises(sj.ModelError, match="did not converge"):
+        model.simulate(3, [1])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_thin_random_problems_end_where_another_optimiser_cannot_improve(seed):
+    model, _, visits = random_cohort(seed, 60, kinds=[["visits"], ["continuous"], ["onset"]][seed % 3], covariates="x")
+    notes(model.fit(visits))
+    prepared = prepare_new(model._checked(), visits)
+    likelihood = Likelihood(prepared.rates, prepared.cohort)
+    other = minimize(
+        lambda point: likelihood.evaluate(point, False)[:2], model._fit.state.vector, jac=True, method="L-BFGS-B"
+    )
+    assert -other.fun < model.loglik_ + 1e-4
