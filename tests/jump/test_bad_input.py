@@ -22,8 +22,8 @@ def refusal(kind, model, data, tmp_path=None):
 def test_an_impossible_record_names_rows_subjects_and_remedies(tmp_path):
     message = refusal(sj.DataError, one_column(transitions=[("a", "b")]), table("aab", "ab_a", "ba"), tmp_path)
     assert message.split("visits.csv")[1] == (
-        ', row 8, subject 1: state is "a" at time = 3.0 but was "b" at time = 1.0 (row 6), and the model has no path from '
-        '"b" to "a". 1 other subject does the like (2). '
+        ', row 8, subject 1: state is "a" at time = 3.0 but was "b" at time = 1.0 (row 6), and the model has no path '
+        'from "b" to "a". 1 other subject does the like (2). '
         'If state can go from one to the other, add ["b", "a"] to its '
         '`transitions`. If the reading may be wrong, correct it, or add ["b", "a"] to `misclassified`.'
     )

@@ -48,13 +48,16 @@ class Optimum(NamedTuple):
     converged: bool
 
 
-def minimize(loss: Loss, start: Floats, coordinates: Coordinates, most_hessians: int = 40) -> Optimum:
+def minimize(
+    loss: Loss, start: Floats, coordinates: Coordinates, most_hessians: int = 40, near: float = _TOLERANCE
+) -> Optimum:
     """Descend on cheap curvature and secant updates, and finish on the Hessian itself.
 
     Parameters with no finite optimum run off until the loss is flat along them, and the rest converge as usual.
+    The Hessian is first taken at the decrement `near`; with much data it is the same over a wide range.
     """
     search = _Search(loss, start, coordinates.basis)
-    converged = np.isfinite(search.value) and search.finish(loss, most_hessians)
+    converged = np.isfinite(search.value) and search.finish(loss, most_hessians, near)
     return Optimum(search.parameters, search.value, search.curvature, coordinates, bool(converged))
 
 
@@ -79,10 +82,10 @@ class _Search:
         self.gradient, self.curvature = np.zeros(basis.shape[1]), np.eye(basis.shape[1])
         self._move(start, loss.evaluate(start, curved=True))
 
-    def finish(self, loss: Loss, rounds: int) -> bool:
+    def finish(self, loss: Loss, rounds: int, near: float) -> bool:
         for _ in range(rounds):
             before = self.value
-            self.descend(_TOLERANCE, _STEPS_BETWEEN_HESSIANS)
+            self.descend(near, _STEPS_BETWEEN_HESSIANS)
             if not self.is_exact:
                 report("Standard errors")
                 self._adopt(loss.hessian(self.parameters, self.basis))
@@ -91,9 +94,11 @@ class _Search:
                 return False
             if self.sizes.min(initial=0.0) > -FLAT / 10:
                 stalled = before - self.value <= self._noise()
-                if self._polish() or (stalled and self.decrement() < _STALLED_TOLERANCE):
+                if (self.decrement() < 100 * near and self._polish()) or (
+                    stalled and self.decrement() < _STALLED_TOLERANCE
+                ):
                     return True
-            self.radius = max(self.radius, 0.1)
+            self.radius, near = max(self.radius, 0.1), _TOLERANCE
             self._try_step()
         return False
 
@@ -101,8 +106,6 @@ class _Search:
         for _ in range(most_steps):
             decrement = self.decrement()
             if decrement < tolerance or self.radius < 1e-12:
-                return
-            if decrement < 1e-2 and not self.is_exact and self._is_near(_SAME_HESSIAN / 4):
                 return
             report("Fitting", 1 - np.log(decrement / _TOLERANCE) / np.log(1e6 / _TOLERANCE))
             self._try_step()

@@ -13,12 +13,12 @@ _MOST_RESTARTS = 3
 _TETHERS = (FLAT / 1000, FLAT / 100)
 
 
-def maximize(likelihood: Likelihood, start: Floats, coordinates: Coordinates, near: Floats | None = None) -> Optimum:
-    """Run Newton's method from `near`, or else from a sample's optimum or from `start`."""
-    if near is None:
+def maximize(likelihood: Likelihood, start: Floats, coordinates: Coordinates, guess: Floats | None = None) -> Optimum:
+    """Run Newton's method from `guess`, or else from a sample's optimum or from `start`."""
+    if guess is None:
         sample = likelihood.sample
-        near = approach(sample, start, coordinates, decrement=0.2 * len(start)) if sample else start
-    best = minimize(likelihood, near, coordinates, most_hessians=4)
+        guess = approach(sample, start, coordinates, decrement=0.2 * len(start)) if sample else start
+    best = minimize(likelihood, guess, coordinates, most_hessians=4, near=1e-6 if likelihood.sample else 1e-10)
     # On the log scale the gradient vanishes as a rate nears 0, even if a higher rate would be better. So whatever ran
     # off is put back, to see whether it runs off again.
     for _ in range(_MOST_RESTARTS):
@@ -35,7 +35,7 @@ def maximize(likelihood: Likelihood, start: Floats, coordinates: Coordinates, ne
             break
         inverse = np.linalg.pinv(coordinates.basis)
         tethered = _Tethered(likelihood, start, strength * inverse.T @ inverse)
-        best = minimize(tethered, near, coordinates, most_hessians=10)
+        best = minimize(tethered, guess, coordinates, most_hessians=10)
         best = best._replace(value=-likelihood.loglik(best.parameters))
     return best
 
