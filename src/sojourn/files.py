@@ -20,6 +20,8 @@ def read_model(path: str | os.PathLike[str]) -> Any:
         settings = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
         if "model" not in settings:
             raise ModelError(f'the first line should name the model, as in model = "..."; use {listed(MODELS)}.')
+        if isinstance(exposures := settings.get("exposures"), dict) and isinstance(exposures.get("table"), str):
+            exposures["table"] = str(Path(path).parent / exposures["table"])  # beside the model file
         return _model_class(settings.pop("model")).from_settings(settings)
 
 

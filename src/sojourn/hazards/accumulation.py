@@ -50,7 +50,7 @@ def centred_times(matrix: Any, centre: Floats, right: Floats) -> Floats:
     """(matrix - centre) @ right, without making a sparse matrix dense or losing digits of a dense one."""
     if not isinstance(matrix, np.ndarray):
         return np.asarray(matrix @ right - centre @ right)
-    used = np.flatnonzero(right.reshape(len(right), -1).any(axis=1))
+    used = np.flatnonzero(right.any(axis=tuple(range(1, right.ndim))))
     return (matrix - centre) @ right if len(used) == len(right) else (matrix[:, used] - centre[used]) @ right[used]
 
 

@@ -9,15 +9,16 @@ import numpy as np
 from sojourn.arrays import Floats
 from sojourn.errors import DataError, ModelError
 from sojourn.hazards.accumulation import Histories
+from sojourn.hazards.dosing import Dosing
 from sojourn.hazards.metrics import brier_scores, ordered_pairs
-from sojourn.hazards.predictions import Predictive, checked_times
+from sojourn.hazards.predictions import checked_times
 from sojourn.hazards.study import Study
 from sojourn.hazards.varying import Bins
 from sojourn.records.features import listed_rows
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class HazardRegression(Predictive):
+class HazardRegression(Dosing):
     """A fit keeps no copy of its data, so these methods take the data, or any other like it."""
 
     def martingale_residuals(self, X: Any, y: Any = None, *, event: str | None = None) -> Floats:

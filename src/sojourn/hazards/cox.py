@@ -22,8 +22,10 @@ class Cox(HazardRegression):
     subject, strata, weights, offset, cluster: further columns.
     ties: Efron's correction for events at one time, or Breslow's.
     robust: sandwich errors; by default with a cluster, fractional weights or repeated events.
-    penalty, varying, outcomes: see `docs/hazards.md` and `docs/varying-effects.md`.
+    penalty, varying, outcomes, exposures: see `docs/hazards.md` and `docs/varying-effects.md`.
     """
+
+    _looks_only_at_events = True
 
     ties: Literal["efron", "breslow"] = "efron"
 

@@ -22,6 +22,7 @@ Sums = TypeVar("Sums")
 
 _CELLS_A_GROUP = 400_000  # of a dense block of columns, which should stay in the cache
 _CELLS_IN_MEMORY = 30_000_000
+_MOST_NEWTON_TERMS = 1_500
 _OUTLYING_SPREADS = 100
 
 
@@ -98,7 +99,7 @@ class Likelihood:
     def curvature(self, coef: Floats | None, terms: Ints, diagonal: bool) -> Floats:
         """With no `coef`, the curvature at the `neutral` point."""
         width, cells = len(terms), self.shape[0] * self.shape[1]
-        is_cheap = width <= 1_500 if isinstance(self.features, Dense) else width * self.size < 3e6
+        is_cheap = width <= _MOST_NEWTON_TERMS if isinstance(self.features, Dense) else width * self.size < 3e6
         diagonal = diagonal or not is_cheap or cells * width**2 > _CELLS_IN_MEMORY
         out = np.zeros((*self.shape[:2], *[width] * (2 - diagonal)))
 

@@ -122,7 +122,8 @@ class CoxFitted(Fitted):
     """
 
     def __init__(self, loss: PartialLikelihood, shares: Shares | CarefulShares, log_risk: Floats) -> None:
-        self.loss, self.shares, self.hazard = loss, shares, self._expected_counts(loss, shares)
+        self.loss, self.shares = loss, shares
+        self.hazard = self._expected_counts()
         self.value = float(loss.eventful_counts @ shares.log_totals - loss.observed @ log_risk)
         self.value += loss.constant
         if len(loss.ties):
@@ -184,8 +185,8 @@ class CoxFitted(Fitted):
             expected[loss.tied_rows] -= self.tied_shares * np.repeat(self.tie_sums[1], np.diff(loss.tie_starts))
         return expected
 
-    def _expected_counts(self, loss: PartialLikelihood, shares: Shares | CarefulShares) -> Floats:
-        return loss.counts
+    def _expected_counts(self) -> Floats:
+        return self.loss.counts
 
     @cached_property
     def _inverse(self) -> Floats:

@@ -1,31 +1,23 @@
-"""The settings that Cox, Aalen and PoissonSieve share, and the way from data to a fit."""
+"""Fitting, paths and scores, which Cox, Aalen and PoissonSieve share."""
 
 import copy
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from sojourn.arrays import Bools, Floats, Ints
-from sojourn.errors import DataError, FitWarning, ModelError, counted, listed
-from sojourn.estimator import Estimator
+from sojourn.errors import DataError, FitWarning, ModelError, listed
 from sojourn.hazards.estimates import Estimates
-from sojourn.hazards.likelihood import Part
 from sojourn.hazards.penalised import Penalised
+from sojourn.hazards.specification import Specification, is_nuclear
 from sojourn.hazards.state import HazardState, held, shareable
 from sojourn.hazards.study import Study
 from sojourn.hazards.unpenalised import fit_outcome, free_labels
-from sojourn.hazards.varying import Bins, Cell, OverEvents, OverTime
-from sojourn.optimize.penalties import AnyPenalty, Nuclear, TotalVariation, find_terms
-from sojourn.optimize.proximal import Method
+from sojourn.hazards.varying import Bins
 from sojourn.optimize.tuning import CrossValidation, checked_strengths
-from sojourn.records.features import Features
 from sojourn.records.folds import Roster
-from sojourn.records.formula import Formula, columns_of, parse_formula, uses_rest
-from sojourn.records.sources import SAMPLE_WEIGHT, Covariates, Source
-from sojourn.records.spells import Roles, read_spells
 from sojourn.results.result import Result, Row, finite
 
 
@@ -39,25 +31,7 @@ class Path(NamedTuple):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class HazardModel(Estimator[HazardState]):
-    state_type = HazardState
-
-    time: str | None = None
-    event: str | list[str] | None = None
-    entry: str | None = None
-    subject: str | None = None
-    covariates: Formula = None
-    strata: str | list[str] | None = None
-    weights: str | None = None
-    offset: str | None = None
-    cluster: str | None = None
-    robust: bool | None = None
-    outcomes: Literal["recurrent", "first", "competing"] | None = None
-    penalty: AnyPenalty | None = None
-    varying: OverTime | OverEvents | None = None
-    solver: Method = "auto"
-    random_state: int = 0
-
+class HazardModel(Specification):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to a table, or to covariates `X` and outcomes `y`.
 
@@ -96,7 +70,7 @@ class HazardModel(Estimator[HazardState]):
         Its errors ignore the selection, so they are too small unless the data are new.
         """
         settings, state = self._usable()
-        if _is_nuclear(settings.penalty):
+        if is_nuclear(settings.penalty):
             raise ModelError("A nuclear penalty selects no terms or steps, so there is nothing to refit.")
         plain = replace(settings, penalty=None)
         with self._working():
@@ -123,10 +97,7 @@ class HazardModel(Estimator[HazardState]):
 
         A coefficient that the data cannot determine is NaN.
         """
-        state = self._fit.state
-        coef = np.array(state.coefficients, float).reshape(len(state.events), len(self._bins), -1)
-        coef.flat[np.asarray(state.undetermined, int)] = np.nan
-        return self._fit.settings._shaped(coef)
+        return self._fit.settings._shaped(self._coefficients)
 
     @property
     def terms_(self) -> list[str]:
@@ -156,7 +127,7 @@ class HazardModel(Estimator[HazardState]):
         settings, state = self._usable()
         if settings.varying is None:
             raise ModelError("The coefficients are constant, so they have no change points. Set varying.")
-        coef = self.coef_.reshape(len(state.terms), len(self._bins), -1).transpose(2, 0, 1)
+        coef = self._coefficients.swapaxes(1, 2)
         k, j, d = np.nonzero(np.abs(np.diff(coef)) > 0)
         columns = {"event": np.array(state.events)[k]} if len(state.events) > 1 else {}
         columns["term"] = np.array(state.terms, str)[j]
@@ -168,119 +139,11 @@ class HazardModel(Estimator[HazardState]):
         tags.target_tags.required = self.time is None
         return tags
 
-    def _parts(self, cells: Iterator[Cell], n_strata: int) -> Iterator[Part]:
-        """The losses of one outcome's cells."""
-        raise NotImplementedError
-
-    def _prepared(self, study: Study, known: HazardState | None, is_fitting: bool) -> Study:
-        """A model's last word on the study."""
-        return study
-
     def _tables(self, study: Study, estimates: Estimates) -> dict[str, list[Row]]:
         return {"coefficients": estimates.rows(study, self.varying is not None)}
 
     def _held_out_loss(self, study: Study) -> float:
         return study.whole.value(self._internal_coef(study))[0]
-
-    def _study(
-        self, X: Any, y: Any, sample_weight: Any, known: HazardState | None = None, is_fitting: bool = False
-    ) -> Study:
-        """Read and check data. Given a `known` fit, code it as that fit's was."""
-        is_fitting = is_fitting or known is None
-        self._refuse_mismatches()
-        source = self._source(X, y, sample_weight)
-        roles = self._roles(source)
-        if known is None:
-            covariates = Covariates.from_formula(source, self.covariates, roles.columns)
-        else:
-            covariates = Covariates.from_design(source, known.design, len(known.terms))
-        ranked = isinstance(self.varying, OverEvents)
-        spells, strata, notes = read_spells(source, roles, covariates.empty_cells(), ranked)
-        for silent in np.flatnonzero(~spells.events.any(axis=1) & is_fitting):
-            column = roles.events[int(silent)]
-            raise DataError(
-                f"{source.holding(column).name}: {column} has no events in the {counted(len(spells), 'row')} that can "
-                f"be used. {' '.join([*notes, 'Write 1 or true where a row ends in an event.'])}"
-            )
-        design = covariates.design(spells.rows) if known is None else known.design
-        matrix, rows = covariates.matrix(design, spells.rows)
-        terms = [f"x{j}" for j in range(matrix.shape[1])] if design is None else design.names
-        penalty = self.penalty if known is None and self.penalty and self.penalty.strength != 0 else None
-        features = Features.of(matrix, rows, rounded=penalty is not None)
-        if is_fitting:
-            is_scaled = known is None and (penalty is None or penalty.standardize)
-            features.rescale(features.deviation if is_scaled else np.ones(len(terms)))
-        if penalty and features.constant.any():
-            notes.append(
-                f"These columns are constant, so have no effect: {listed(np.array(terms)[features.constant])}."
-            )
-
-        bins, steady = Bins(), np.zeros(len(terms), bool)
-        if self.varying is not None:
-            bins = self.varying.bins(spells) if known is None else self._bins_of(known)
-            if self.varying.terms is not None:
-                varied = find_terms(self.varying.terms, terms, type(self.varying).__name__)
-                steady = ~np.isin(np.arange(len(terms)), [j for each in varied for j in each])
-        groups = np.arange(len(terms))
-
-        def parts_of(cells: Iterator[Cell], n: float) -> Iterator[Part]:
-            return self._parts(cells, len(strata))
-
-        study = Study(
-            source,
-            roles,
-            spells,
-            strata,
-            matrix,
-            rows,
-            features,
-            design,
-            terms,
-            [],
-            [],
-            groups,
-            bins,
-            steady,
-            notes,
-            parts_of,
-        )
-        return self._prepared(study, known, is_fitting)
-
-    def _source(self, X: Any, y: Any = None, sample_weight: Any = None) -> Source:
-        named = [self.time, *names_in(self.event), self.entry, self.subject, *names_in(self.strata)]
-        used = [] if uses_rest(self.covariates) else columns_of(parse_formula(self.covariates))
-        return Source.open(X, y, sample_weight, [*filter(None, named), *used])
-
-    def _roles(self, source: Source) -> Roles:
-        time, event = source.y_roles.get("time", self.time), source.y_roles.get("event", self.event)
-        if time is None or not event:
-            raise ModelError(f'{type(self).__name__} needs the settings "time" and "event", or else a structured y.')
-        weights = SAMPLE_WEIGHT if source.tables[0].name == SAMPLE_WEIGHT else self.weights
-        if self.weights not in (None, weights):
-            raise ModelError("Both weights and sample_weight are given. Give one of them.")
-        entry, outcomes = source.y_roles.get("entry", self.entry), self.outcomes or "recurrent"
-        others = (self.subject, names_in(self.strata), weights, self.offset, self.cluster, outcomes)
-        roles = Roles(time, names_in(event), entry, *others)
-        for column in roles.columns:
-            source.holding(column).require([column])
-        return roles
-
-    def _refuse_mismatches(self) -> None:
-        events, penalty = names_in(self.event), self.penalty
-        if len(events) > 1 and self.outcomes is None:
-            raise ModelError('With several events, set outcomes = "recurrent", "first" or "competing".')
-        if len(set(events)) < len(events):
-            raise ModelError(f"event lists a column twice: {listed(events)}. List each once.")
-        if isinstance(self.varying, OverEvents) and (self.subject is None or self.outcomes not in (None, "recurrent")):
-            raise ModelError("OverEvents counts a subject's repeated events. It needs subject, and recurrent outcomes.")
-        if isinstance(penalty, TotalVariation) and self.varying is None:
-            raise ModelError(
-                "TotalVariation penalises steps in a coefficient, and none varies. Set varying, or use Lasso."
-            )
-        if _is_nuclear(penalty) and len(events) < 2:
-            raise ModelError("Nuclear joins several outcomes, and there is one. List them as event, or use Lasso.")
-        if self.cluster and self.robust is False:
-            raise ModelError("cluster matters only to robust errors, and robust is false. Remove one of them.")
 
     def _unpenalised(self, study: Study, labels: list[Ints]) -> Estimates:
         spells, robust = study.spells, self.robust
@@ -322,7 +185,9 @@ class HazardModel(Estimator[HazardState]):
             cuts=study.bins.cuts,
             ranks=study.bins.ranks,
             baseline_cuts=study.baseline_cuts,
+            baseline_strength=study.details.get("baseline_strength", 0.0),
             drugs=study.drugs,
+            step=study.step,
             errors=estimates.errors(study),
         )
         counts = {"subjects": subjects} if settings.subject else {}
@@ -348,6 +213,14 @@ class HazardModel(Estimator[HazardState]):
             raise ModelError("The fit did not converge, so it cannot be used. Simplify the model, or add a penalty.")
         return self._fit.settings, self._fit.state
 
+    @property
+    def _coefficients(self) -> Floats:
+        """(outcomes, bins, terms), with NaN for those that are not estimates."""
+        state = self._fit.state
+        coef = np.array(state.coefficients, float).reshape(len(state.events), len(self._bins), -1)
+        coef.flat[np.asarray(state.undetermined, int)] = np.nan
+        return coef
+
     def _internal_coef(self, study: Study) -> Floats:
         """The fitted coefficients, for a study of other data, whose features are not rescaled."""
         return np.asarray(self._fit.state.coefficients, float).reshape(study.whole.shape)
@@ -359,22 +232,11 @@ class HazardModel(Estimator[HazardState]):
     def _bins(self) -> Bins:
         return self._fit.settings._bins_of(self._fit.state)
 
-    def _bins_of(self, state: HazardState) -> Bins:
-        return Bins(state.cuts, state.ranks, getattr(self.varying, "clock", None) == "gap")
-
     def _shaped(self, coef: Floats) -> Floats:
         """From (..., outcomes, bins, terms) to the user's (..., terms[, bins][, outcomes])."""
         coef = coef.swapaxes(-1, -3)
         coef = coef if self.varying is not None else coef[..., 0, :]
         return coef if coef.shape[-1] > 1 else coef[..., 0]
-
-
-def names_in(setting: str | list[str] | None) -> list[str]:
-    return [setting] if isinstance(setting, str) else list(setting or [])
-
-
-def _is_nuclear(penalty: AnyPenalty | None) -> bool:
-    return isinstance(penalty, Nuclear) or (isinstance(penalty, TotalVariation) and penalty.nuclear > 0)
 
 
 def _selected(coef: Floats, study: Study) -> Ints:

@@ -11,7 +11,7 @@ from sojourn.engine.progress import report
 from sojourn.engine.threads import each, slices
 from sojourn.hazards.likelihood import Likelihood, Part
 from sojourn.hazards.study import Study
-from sojourn.optimize.newton import Optimum
+from sojourn.optimize.newton import FLAT, Optimum
 from sojourn.optimize.norms import Norm
 from sojourn.optimize.penalties import Layout, Penalty, TotalVariation
 from sojourn.optimize.proximal import TOLERANCE, Method, PathSolver, Solution
@@ -21,6 +21,7 @@ from sojourn.optimize.uncertainty import Uncertainty, Verdict
 from sojourn.records.folds import deal_folds
 
 _FOLD_TOLERANCE = 1e-5  # far below the noise in a held-out score
+_FALLEN = 1e-5  # a curvature that has fallen to this share of its start marks a coefficient that is running off
 _PATIENCE = 20  # cross-validation stops this many strengths past a clear minimum
 
 
@@ -172,12 +173,12 @@ def _negligible(likelihood: Likelihood) -> float:
 def _judged(before: Floats, after: Floats, terms: Ints) -> Ints:
     """Compare curvatures, matrices or diagonals, at the start and at the optimum."""
     if before.ndim == 1:
-        return np.where(before[terms] == 0, Verdict.VOID, Verdict.FLAT * (after[terms] < 1e-5 * before[terms]))
+        return np.where(before[terms] == 0, Verdict.VOID, Verdict.FLAT * (after[terms] < _FALLEN * before[terms]))
     before, after = before[np.ix_(terms, terms)], after[np.ix_(terms, terms)]
     scale = np.sqrt(np.where(np.diag(before) > 0, np.diag(before), 1))
     sizes, directions = np.linalg.eigh(before / np.outer(scale, scale))
     directions, seen = directions / scale[:, None], sizes > 1e-6
-    basis = 10 * directions[:, seen] / np.sqrt(sizes[seen])  # so that FLAT is a fall in curvature of 100,000 times
+    basis = directions[:, seen] * np.sqrt(FLAT / _FALLEN / sizes[seen])
     coordinates = Coordinates(
         basis, np.linalg.qr(directions[:, ~seen] * (np.abs(directions[:, ~seen] * scale[:, None]) > 1e-3)).Q
     )

@@ -7,7 +7,7 @@ import numpy as np
 from sojourn.arrays import Floats
 from sojourn.hazards.grids import Pieces, Stays
 from sojourn.hazards.losses import AalenFitted, CoxFitted, LeastSquares, PartialLikelihood, ones
-from sojourn.hazards.shares import CarefulShares, Shares
+from sojourn.hazards.shares import Shares
 from sojourn.optimize.taut import denoise
 
 
@@ -68,7 +68,7 @@ class _FusedPoisson(CoxFitted):
     def between(self, columns: Floats) -> Floats:
         return pooled(self.rates, self.hazard, self.shares.means(columns))
 
-    def _expected_counts(self, loss: PartialLikelihood, shares: Shares | CarefulShares) -> Floats:
+    def _expected_counts(self) -> Floats:
         return self.rates * self.shares.totals
 
     @cached_property

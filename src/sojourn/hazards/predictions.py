@@ -9,10 +9,12 @@ from sojourn.arrays import Floats, Ints
 from sojourn.engine.threads import each
 from sojourn.errors import DataError, ModelError, listed, suggestion
 from sojourn.hazards.accumulation import Accumulator, Histories
-from sojourn.hazards.model import HazardModel, names_in
+from sojourn.hazards.model import HazardModel
 from sojourn.hazards.smoothing import SmoothHazard, default_window, smooth
+from sojourn.hazards.specification import names_in
+from sojourn.hazards.state import FOREVER
 from sojourn.records.cells import spelled
-from sojourn.records.sources import Covariates, Source
+from sojourn.records.sources import Source
 from sojourn.records.spells import number_column, read_strata, read_times
 from sojourn.results.summary import normal_quantile
 
@@ -43,6 +45,8 @@ class Predictive(HazardModel):
     def predict(self, X: Any) -> Floats:
         """Each row's risk score: its covariates times `coef_`, plus any offset. Higher means sooner."""
         settings, state = self._usable()
+        if settings.exposures is not None:
+            raise ModelError("Exposures change over time, so a row has no one score. Use predict_cumulative_hazard.")
         source = settings._source(X)
         matrix, offset = self._covariates(source), self._offsets(source)
         coef = np.asarray(state.coefficients, float).reshape(len(state.events), len(self._bins), -1)
@@ -71,7 +75,8 @@ class Predictive(HazardModel):
         if level is not None and accumulator.errors is None:
             raise ModelError("A penalised fit has no errors, so no intervals. Leave out level, or use refit.")
         with self._working():
-            histories, subjects = self._histories(X, given, path)
+            times = checked_times(self.unique_times_ if times is None else times)
+            histories, subjects = self._histories(X, given, path, times)
             return self._curves(accumulator, histories, times, level)._replace(subjects=subjects)
 
     def predict_survival(self, X: Any, times: Any = None, **options: Any) -> Curves:
@@ -102,7 +107,7 @@ class Predictive(HazardModel):
         causes = [self._accumulator(name, 1) for name in state.events]
         times = self.unique_times_ if times is None else checked_times(times)
         with self._working():
-            histories, subjects = self._histories(X, given, path)
+            histories, subjects = self._histories(X, given, path, times)
             # Between these times each cause's share of the hazard is constant, so the sum below is exact.
             grid = np.r_[times, state.cuts, *(cause.times for cause in causes)]
             if causes[0].curves[0].climbs is not None:
@@ -128,10 +133,12 @@ class Predictive(HazardModel):
 
     @property
     def unique_times_(self) -> Floats:
-        """The times at which a baseline changes."""
-        times = [np.delete(each.times, each.starts[:-1]) for each in self._fit.state.baselines]
-        is_sieve = self._fit.state.baselines[0].jumps is None
-        return np.array(self._fit.state.baseline_cuts) if is_sieve else np.unique(np.concatenate(times))
+        """The times at which a baseline changes; for the sieve, its cuts and 100 times across follow-up."""
+        state = self._fit.state
+        times = np.unique(np.concatenate([np.delete(each.times, each.starts[:-1]) for each in state.baselines]))
+        if state.baselines[0].jumps is None:
+            return np.union1d(times[:-1], np.linspace(0, times[-1] / FOREVER, 101)[1:])
+        return times
 
     def baseline_cumulative_hazard(
         self, times: Any = None, *, level: float = 0.95, stratum: Any = None, event: str | None = None, rank: int = 1
@@ -202,8 +209,9 @@ class Predictive(HazardModel):
         forever = np.array([np.inf])
         return Histories(np.zeros(1, int), -forever, forever, position, np.zeros(1), np.zeros((1, len(state.terms))))
 
-    def _histories(self, X: Any, given: Any, path: bool) -> tuple[Histories, list[Any] | None]:
-        source = self._fit.settings._source(X)
+    def _histories(self, X: Any, given: Any, path: bool, times: Floats) -> tuple[Histories, list[Any] | None]:
+        settings, state = self._usable()
+        source = settings._source(X)
         rows: Ints = np.arange(len(source))
         matrix = self._covariates(source)
         strata, offset, subjects = self._strata(source, rows), self._offsets(source), None
@@ -216,7 +224,13 @@ class Predictive(HazardModel):
             if len(since) not in (1, owner[-1] + 1):
                 raise DataError(f"given has {len(since)} times for {owner[-1] + 1} curves. Give one, or one for each.")
             start = np.maximum(start, since[owner] if len(since) > 1 else since)
-        return Histories(owner, start, stop, strata, offset, matrix), subjects
+        histories = Histories(owner, start, stop, strata, offset, matrix)
+        if settings.exposures is not None and settings.subject is not None:
+            from sojourn.hazards.exposed import exposed_histories
+
+            times = np.append(self.unique_times_[self.unique_times_ < times.max()], times.max())
+            histories = exposed_histories(settings.exposures, source, settings.subject, histories, rows, state, times)
+        return histories, subjects
 
     def _path(self, source: Source) -> tuple[Ints, Ints, Floats, Floats, list[Any]]:
         """Each row holds until the subject's next one begins, and the last one for ever."""
@@ -235,10 +249,10 @@ class Predictive(HazardModel):
         return rows, owner, start, stop, table.ids(settings.subject, rows[is_last]).to_list()
 
     def _covariates(self, source: Source) -> Any:
-        state = self._fit.state
+        settings, state = self._usable()
         if not len(source):
             raise DataError(f"{source.table.name} has no rows to predict for.")
-        covariates = Covariates.from_design(source, state.design, len(state.terms))
+        covariates = settings._known_covariates(source, state)
         for column, is_empty in covariates.empty_cells().items():
             source.table.refuse(np.flatnonzero(is_empty), column, "", "Fill it in, or leave the row out.")
         matrix, _ = covariates.matrix(state.design, np.arange(len(source)))

@@ -17,7 +17,7 @@ from sojourn.hazards.losses import LeastSquares, RowLoss
 from sojourn.hazards.penalised import subject_folds
 from sojourn.hazards.poisson import FusedLeastSquares, Poisson
 from sojourn.hazards.rates import baseline_rows, held_out_losses, loss_at_rates
-from sojourn.hazards.state import HazardState
+from sojourn.hazards.state import FOREVER, HazardState
 from sojourn.hazards.study import Study
 from sojourn.hazards.unpenalised import free_labels
 from sojourn.hazards.varying import Bins, Cell, event_times
@@ -26,7 +26,6 @@ from sojourn.optimize.tuning import CrossValidation
 from sojourn.results.result import Row
 
 MAX_RATES = 100_000
-_FOREVER = 1e6  # times the length of follow-up: where the last piece is taken to end
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -63,15 +62,15 @@ class PoissonSieve(HazardRegression):
             study.features.centre = np.asarray(known.centre, float)
         elif is_shared:  # the bins of a piece share its rate, so where the covariates are 0 matters
             study.features.centre = study.features.mean * (self.baseline_penalty is not None)
-        edges = np.array([0.0, *cuts, _FOREVER * max([spells.stop.max(), *cuts])])
+        edges = np.array([0.0, *cuts, FOREVER * max([spells.stop.max(), *cuts])])
 
         def with_strength(strength: float) -> Study:
             parts_of = partial(self._pieces, len(study.strata), edges, bins, is_shared, strength)
             return replace(study, parts_of=parts_of, baseline_cuts=cuts)
 
-        if self.baseline_penalty is None or not is_fitting:
+        if self.baseline_penalty is None:
             return with_strength(0.0)
-        strength = self.baseline_penalty.strength
+        strength = self.baseline_penalty.strength if known is None else known.baseline_strength
         strength = self._cross_validated(with_strength) if strength == "cv" else strength
         study.details["baseline_strength"] = float(strength)
         return with_strength(strength)

@@ -5,12 +5,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from sojourn.arrays import Floats, Ints
+from sojourn.arrays import Bools, Floats, Ints
 from sojourn.hazards.grids import Pieces, accumulated
 from sojourn.hazards.likelihood import Likelihood, Part
 from sojourn.hazards.losses import Fitted, LeastSquares, ones
 from sojourn.records.design import Design
 
+FOREVER = 1e6  # times the length of follow-up: where the sieve's last piece is taken to end
 SAVED_EVENTS_A_KNOT = 10
 SAVED_STRATUM_SUBJECTS = 5
 
@@ -31,7 +32,8 @@ class Baseline(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     bins: list[int]
     starts: list[int]
     times: list[float]
-    at_risk: list[float]
+    at_risk: list[int]
+    events: list[int]
     variances: list[float]
     jumps: list[float] | None = None
     climbs: list[float] | None = None
@@ -64,7 +66,9 @@ class HazardState(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
     cuts: list[float] = []
     ranks: int = 0
     baseline_cuts: list[float] = []
+    baseline_strength: float = 0.0
     drugs: list[str] = []
+    step: float = 0.0  # over which moving exposure features are held; 0 if they are exact
     errors: list[Errors] | None = None
 
 
@@ -97,13 +101,14 @@ def baseline_of(likelihood: Likelihood, part: Part, fitted: Fitted, outcome: int
     climbs = None if increments.steady is None else sums(increments.steady)
     if is_rate:
         climbs = sums(increments.events) + (0 if climbs is None else climbs)
-    at_risk = np.zeros(0) if is_rate else np.rint(grid.gather(ones(loss.length), ones(loss.length)[0])[0][0, slots])
+    counted = [] if is_rate else np.rint(grid.gather(ones(loss.length), ones(loss.length)[0])[0][0, slots])
+    at_risk, events = np.asarray(counted, int), np.bincount(loss.event_slots, minlength=len(grid))[slots]
     variances = sums(increments.variances * (1 if lengths is None else lengths))
     bins = [block.bin for block in part.blocks]
-    baseline = Baseline(outcome, bins, *map(held, (starts, times, at_risk, variances, jumps, climbs)))
+    baseline = Baseline(outcome, bins, *map(held, (starts, times, at_risk, events, variances, jumps, climbs)))
     if terms is None:
         return baseline
-    knots = _knots(starts, np.arange(len(slots)), -(-len(slots) // _KNOTS_IN_MEMORY))
+    knots = np.union1d(np.r_[starts[:-1], starts[1:] - 1], np.arange(0, len(slots), -(-len(slots) // _KNOTS_IN_MEMORY)))
 
     def running(function: Any) -> Floats:
         def pooled(columns: Floats) -> Floats:
@@ -133,13 +138,12 @@ def _shareable(baseline: Baseline, strata: Any) -> Baseline:
     sizes = np.diff(baseline.starts)
     slots = np.repeat(strata, sizes)
     changes: dict[str, Any] = {"starts": np.r_[0, np.cumsum(sizes[strata])]}
-    for name in ("times", "at_risk", "variances", "jumps", "climbs"):
+    for name in ("times", "at_risk", "events", "variances", "jumps", "climbs"):
         if (values := getattr(baseline, name)) is not None and len(values):
             changes[name] = np.asarray(values)[slots]
     if baseline.knots is not None:
         knots = np.asarray(baseline.knots)
-        gap = 1 if baseline.jumps is None else max(SAVED_EVENTS_A_KNOT, len(slots) // _KNOTS_SAVED)
-        chosen = np.isin(knots, _knots(np.asarray(baseline.starts), knots, gap)) & slots[knots]
+        chosen = _spaced(baseline, knots) & slots[knots]
         changes["knots"] = (np.cumsum(slots) - 1)[knots[chosen]]
         for name in ("drifts", "crosses"):
             if (values := getattr(baseline, name)) is not None:
@@ -147,13 +151,13 @@ def _shareable(baseline: Baseline, strata: Any) -> Baseline:
     return msgspec.structs.replace(baseline, **changes)
 
 
-def _knots(starts: Ints, among: Ints, gap: int) -> Ints:
-    """Each stratum's first and last slot, and between them those of `among` that leave `gap` slots from each other."""
-    if gap == 1:
-        return among
-    ends, knots = np.unique(np.r_[starts[:-1], starts[1:] - 1]), []
-    for stratum in np.flatnonzero(np.diff(starts) > 2 * gap):
-        slot = starts[stratum]
-        while (at := among.searchsorted(slot + gap)) < len(among) and (slot := among[at]) < starts[stratum + 1] - gap:
-            knots.append(slot)
-    return np.union1d(ends, np.array(knots, int))
+def _spaced(baseline: Baseline, knots: Ints) -> Bools:
+    """Which knots to save: each stratum's first and last, and between them one for every 10 events or more."""
+    starts, seen = np.asarray(baseline.starts), np.cumsum(baseline.events)
+    chosen = np.isin(knots, np.r_[starts[:-1], starts[1:] - 1]) | (baseline.jumps is None)
+    gap, totals = max(SAVED_EVENTS_A_KNOT, seen[-1] // _KNOTS_SAVED), seen[knots]
+    large = seen[starts[1:] - 1] - seen[starts[:-1]] >= 2 * gap
+    for count, end in zip(seen[starts[:-1]][large], seen[starts[1:] - 1][large], strict=True):
+        while (count := totals[at := totals.searchsorted(count + gap)]) <= end - gap:
+            chosen[at] = True
+    return np.asarray(chosen)

@@ -29,11 +29,12 @@ class Study:
     features: Features
     design: Design | None
     terms: list[str]
-    drugs: list[str]
     runs: list[Ints]  # the terms of each lag curve on bins
     groups: Ints  # terms that stand or fall together: a lag curve's
-    bins: Bins
     steady: Bools  # the terms that do not vary
+    drugs: list[str]
+    step: float
+    bins: Bins
     notes: list[str]
     parts_of: Callable[[Iterator[Cell], float], Iterator[Part]]  # of one outcome's cells and their n
     details: dict[str, Any] = field(default_factory=dict)

@@ -30,9 +30,11 @@ class Source:
     given: Any  # X itself
     is_matrix: bool
     y_roles: dict[str, str]  # the roles that the fields of a structured y play
+    prescriptions: Any = None
 
     @classmethod
     def open(cls, X: Any, y: Any = None, sample_weight: Any = None, wanted: Collection[str] = ()) -> "Source":
+        X, prescriptions = X if isinstance(X, tuple) and len(X) == 2 else (X, None)
         is_matrix = isinstance(X, np.ndarray | list) or hasattr(X, "tocsr")
         if is_matrix:
             X = _as_matrix(X)
@@ -48,7 +50,7 @@ class Source:
                 table.name = name
                 if len(table) != len(tables[-1]):
                     raise DataError(f"X has {len(tables[-1]):,} rows and {name} has {len(table):,}. Give as many.")
-        return cls(tables, X, is_matrix, y_roles)
+        return cls(tables, X, is_matrix, y_roles, prescriptions)
 
     def __len__(self) -> int:
         return len(self.table)

@@ -48,6 +48,7 @@ class Spells:
     weight: Floats
     offset: Floats
     earlier: Ints  # (outcomes, rows): the subject's events before this row, if they were asked for
+    latest: Floats  # (outcomes, rows): the time of the last of those, or 0
     at_risk: Bools  # (outcomes, rows)
 
     def __len__(self) -> int:
@@ -92,9 +93,10 @@ def read_spells(source: Source, roles: Roles, empty_cells: Mapping[str, Bools], 
     kept = ~np.any(list(reasons.values()), axis=0)
 
     events = flags == 1
-    earlier = np.zeros(events.shape, np.int32)
-    if roles.subject and (ranked or roles.outcomes != "recurrent"):
-        earlier = earlier_events(subject, stop, events)
+    earlier: Ints = np.broadcast_to(0, events.shape)
+    latest = np.broadcast_to(0.0, events.shape)
+    if is_counted := roles.subject and (ranked or roles.outcomes != "recurrent"):
+        earlier, latest = earlier_events(subject, stop, events)
     at_risk = _at_risk(source, roles, events, earlier)
     rows, entry, stop = merged_times(np.flatnonzero(kept), entry, stop)
     if (brief := entry >= stop).any():
@@ -119,8 +121,9 @@ def read_spells(source: Source, roles: Roles, empty_cells: Mapping[str, Bools], 
         _renumbered(cluster[rows]) if roles.cluster else subject,
         sorted_or(weight, roles.weights),
         sorted_or(offset, roles.offset),
-        sorted_or(earlier, roles.subject),
-        sorted_or(at_risk, roles.subject),
+        sorted_or(earlier, is_counted),
+        sorted_or(latest, is_counted),
+        sorted_or(at_risk, is_counted),
     )
     causes = [f"{counted(int(cells.sum()), 'row')} where {why}" for why, cells in reasons.items() if cells.any()]
     account = listed(causes, quote="")
@@ -176,19 +179,14 @@ def merged_times(rows: Ints, entry: Floats, stop: Floats) -> tuple[Ints, Floats,
 
 def in_gap_time(spells: Spells, outcome: int) -> tuple[Spells, Ints]:
     """The rows with time counted from the subject's last event, sorted again, and the order that did it."""
-    order: Ints = np.lexsort((spells.stop, spells.subject))
-    subject, ended = spells.subject[order], spells.events[outcome, order]
-    marks = np.r_[True, (subject[1:] != subject[:-1]) | ended[:-1]]
-    origins = np.r_[0.0, np.where(subject[1:] == subject[:-1], spells.stop[order][:-1], 0.0)]
-    origin = np.empty(len(order))
-    origin[order] = origins[marks][np.cumsum(marks) - 1]
-    order, entry, stop = merged_times(np.arange(len(order)), spells.start - origin, spells.stop - origin)
+    origin = spells.latest[outcome]
+    order, entry, stop = merged_times(np.arange(len(spells)), spells.start - origin, spells.stop - origin)
     by_stratum = np.argsort(spells.stratum[order], kind="stable")
     return replace(spells.take(order[by_stratum]), entry=entry[by_stratum], stop=stop[by_stratum]), order[by_stratum]
 
 
-def earlier_events(subject: Ints, stop: Floats, events: Bools) -> Ints:
-    """For each outcome and row, count the subject's events in rows that stop earlier."""
+def earlier_events(subject: Ints, stop: Floats, events: Bools) -> tuple[Ints, Floats]:
+    """For each outcome and row, count the subject's events in rows that stop earlier, and find the last one's time."""
     order = np.lexsort((stop, subject))
     before: Ints = np.cumsum(events[:, order], axis=1) - events[:, order]
     new_subject = np.r_[True, np.diff(subject[order]) != 0]
@@ -196,7 +194,10 @@ def earlier_events(subject: Ints, stop: Floats, events: Bools) -> Ints:
     first, first_tied = (np.flatnonzero(new)[np.cumsum(new) - 1] for new in (new_subject, new_time))
     earlier = np.empty(events.shape, np.int32)
     earlier[:, order] = before[:, first_tied] - before[:, first]
-    return earlier
+    latest = np.empty(events.shape)
+    for own, ended, count in zip(latest, events[:, order], before[:, first_tied], strict=True):
+        own[order] = np.r_[0.0, stop[order][ended]][count]
+    return earlier, np.where(earlier > 0, latest, 0.0)
 
 
 def _event_flags(source: Source, column: str) -> Floats:

@@ -1,0 +1,186 @@
+"""The settings that Cox, Aalen and PoissonSieve share, and how they turn data into a `Study`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from sojourn.arrays import Bools, Ints
+from sojourn.errors import DataError, ModelError, counted, listed
+from sojourn.estimator import Estimator
+from sojourn.hazards.exposures import Exposures, Lag, LagBins
+from sojourn.hazards.likelihood import Part
+from sojourn.hazards.state import HazardState
+from sojourn.hazards.study import Study
+from sojourn.hazards.varying import Bins, Cell, OverEvents, OverTime
+from sojourn.optimize.penalties import AnyPenalty, Nuclear, TotalVariation, find_terms
+from sojourn.optimize.proximal import Method
+from sojourn.records.features import Features
+from sojourn.records.formula import Formula, columns_of, parse_formula, uses_rest
+from sojourn.records.sources import SAMPLE_WEIGHT, Covariates, Source
+from sojourn.records.spells import Roles, read_spells
+
+
+class Terms(NamedTuple):
+    names: list[str]
+    runs: list[Ints]
+    groups: Ints
+    steady: Bools
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Specification(Estimator[HazardState]):
+    _looks_only_at_events: ClassVar[bool] = False
+    state_type = HazardState
+
+    time: str | None = None
+    event: str | list[str] | None = None
+    entry: str | None = None
+    subject: str | None = None
+    covariates: Formula = None
+    strata: str | list[str] | None = None
+    weights: str | None = None
+    offset: str | None = None
+    cluster: str | None = None
+    robust: bool | None = None
+    outcomes: Literal["recurrent", "first", "competing"] | None = None
+    penalty: AnyPenalty | None = None
+    varying: OverTime | OverEvents | None = None
+    exposures: Exposures | None = None
+    solver: Method = "auto"
+    random_state: int = 0
+
+    def _parts(self, cells: Iterator[Cell], n_strata: int) -> Iterator[Part]:
+        """The losses of one outcome's cells."""
+        raise NotImplementedError
+
+    def _prepared(self, study: Study, known: HazardState | None, is_fitting: bool) -> Study:
+        """A model's last word on the study."""
+        return study
+
+    def _study(
+        self, X: Any, y: Any, sample_weight: Any, known: HazardState | None = None, is_fitting: bool = False
+    ) -> Study:
+        """Read and check data. Given a `known` fit, code it as that fit's was, and leave the covariates' scale."""
+        is_fitting = is_fitting or known is None
+        self._refuse_mismatches()
+        source = self._source(X, y, sample_weight)
+        roles = self._roles(source)
+        if known is None:
+            covariates = Covariates.from_formula(source, self.covariates, roles.columns)
+        else:
+            covariates = self._known_covariates(source, known)
+        ranked = isinstance(self.varying, OverEvents)
+        spells, strata, notes = read_spells(source, roles, covariates.empty_cells(), ranked)
+        for column in compress(roles.events, (is_fitting and not own.any() for own in spells.events)):
+            raise DataError(
+                f"{source.holding(column).name}: {column} has no events in the {counted(len(spells), 'row')} that can "
+                f"be used. {' '.join([*notes, 'Write 1 or true where a row ends in an event.'])}"
+            )
+        design = covariates.design(spells.rows) if known is None else known.design
+        matrix, rows = covariates.matrix(design, spells.rows)
+        names = [f"x{j}" for j in range(matrix.shape[1])] if design is None else design.names
+        drugs: list[str] = []
+        step = 0.0
+        if self.exposures is not None and self.subject is not None:
+            from sojourn.hazards.exposed import exposed_spells
+
+            arguments = (self.exposures, source, self.subject, spells, matrix[rows], known, self._looks_only_at_events)
+            spells, matrix, rows, drugs, step = exposed_spells(*arguments)
+            notes += [f"Exposure features that move continuously are held over steps of {step:.3g}."] * bool(step)
+        terms = self._terms(names, drugs)
+
+        penalty = self.penalty if known is None and self.penalty and self.penalty.strength != 0 else None
+        features = Features.of(matrix, rows, rounded=penalty is not None)
+        if is_fitting:
+            variances = np.bincount(terms.groups, features.deviation**2) / np.bincount(terms.groups)
+            is_scaled = known is None and (penalty is None or penalty.standardize)
+            features.rescale(np.sqrt(variances)[terms.groups] if is_scaled else np.ones(features.width))
+        if penalty and features.constant.any():
+            notes.append(
+                f"These columns are constant, so show no effect: {listed(compress(terms.names, features.constant))}."
+            )
+        bins = Bins() if self.varying is None else self.varying.bins(spells) if known is None else self._bins_of(known)
+        parts_of = lambda cells, n: self._parts(cells, len(strata))  # noqa: E731
+        study = Study(
+            source, roles, spells, strata, matrix, rows, features, design, *terms, drugs, step, bins, notes, parts_of
+        )
+        return self._prepared(study, known, is_fitting)
+
+    def _terms(self, covariates: list[str], drugs: list[str]) -> Terms:
+        names, curves, runs = list(covariates), [], []
+        for feature, own in self.exposures.terms(drugs) if self.exposures else ():
+            positions: Ints = np.arange(len(names), len(names) + len(own))
+            names += own
+            curves += [positions] * isinstance(feature, Lag)
+            runs += [positions] * isinstance(feature, LagBins)
+        is_new, in_curve = np.ones(len(names), bool), np.zeros(len(names), bool)
+        for curve in curves:
+            is_new[curve[1:]], in_curve[curve] = False, True
+        steady = in_curve
+        if self.varying is not None and self.varying.terms is not None:
+            owner = type(self.varying).__name__
+            varied = np.array([j for each in find_terms(self.varying.terms, names, owner) for j in each], int)
+            if in_curve[varied].any():
+                raise ModelError(f"{owner} lists a lag curve, which cannot vary as well. Remove it from terms.")
+            steady = ~np.isin(np.arange(len(names)), varied)
+        return Terms(names, runs, np.cumsum(is_new) - 1, steady)
+
+    def _known_covariates(self, source: Source, known: HazardState) -> Covariates:
+        added = sum(len(own) for _, own in self.exposures.terms(known.drugs)) if self.exposures else 0
+        return Covariates.from_design(source, known.design, len(known.terms) - added)
+
+    def _source(self, X: Any, y: Any = None, sample_weight: Any = None) -> Source:
+        named = [self.time, *names_in(self.event), self.entry, self.subject, *names_in(self.strata)]
+        used = [] if uses_rest(self.covariates) else columns_of(parse_formula(self.covariates))
+        source = Source.open(X, y, sample_weight, [*filter(None, named), *used])
+        if source.prescriptions is not None and self.exposures is None:
+            raise ModelError("The data is a pair, as (rows, prescriptions), but there are no exposures. Set them.")
+        return source
+
+    def _roles(self, source: Source) -> Roles:
+        time, event = source.y_roles.get("time", self.time), source.y_roles.get("event", self.event)
+        if time is None or not event:
+            raise ModelError(f'{type(self).__name__} needs the settings "time" and "event", or else a structured y.')
+        weights = SAMPLE_WEIGHT if source.tables[0].name == SAMPLE_WEIGHT else self.weights
+        if self.weights not in (None, weights):
+            raise ModelError("Both weights and sample_weight are given. Give one of them.")
+        entry, outcomes = source.y_roles.get("entry", self.entry), self.outcomes or "recurrent"
+        others = (self.subject, names_in(self.strata), weights, self.offset, self.cluster, outcomes)
+        roles = Roles(time, names_in(event), entry, *others)
+        for column in roles.columns:
+            source.holding(column).require([column])
+        return roles
+
+    def _refuse_mismatches(self) -> None:
+        events, penalty = names_in(self.event), self.penalty
+        if len(events) > 1 and self.outcomes is None:
+            raise ModelError('With several events, set outcomes = "recurrent", "first" or "competing".')
+        if len(set(events)) < len(events):
+            raise ModelError(f"event lists a column twice: {listed(events)}. List each once.")
+        if isinstance(self.varying, OverEvents) and (self.subject is None or self.outcomes not in (None, "recurrent")):
+            raise ModelError("OverEvents counts a subject's repeated events. It needs subject, and recurrent outcomes.")
+        if self.exposures is not None and (self.subject is None or getattr(self.varying, "clock", None) == "gap"):
+            raise ModelError('exposures needs subject, to match the prescriptions, and cannot have clock = "gap".')
+        has_lags = self.exposures is not None and any(isinstance(each, LagBins) for each in self.exposures.features)
+        if isinstance(penalty, TotalVariation) and self.varying is None and not has_lags:
+            raise ModelError(
+                "TotalVariation penalises steps in a coefficient, and none varies. Set varying, or use Lasso."
+            )
+        if is_nuclear(penalty) and len(events) < 2:
+            raise ModelError("Nuclear joins several outcomes, and there is one. List them as event, or use Lasso.")
+        if self.cluster and self.robust is False:
+            raise ModelError("cluster matters only to robust errors, and robust is false. Remove one of them.")
+
+    def _bins_of(self, state: HazardState) -> Bins:
+        return Bins(state.cuts, state.ranks, getattr(self.varying, "clock", None) == "gap")
+
+
+def names_in(setting: str | list[str] | None) -> list[str]:
+    return [setting] if isinstance(setting, str) else list(setting or [])
+
+
+def is_nuclear(penalty: AnyPenalty | None) -> bool:
+    return isinstance(penalty, Nuclear) or (isinstance(penalty, TotalVariation) and penalty.nuclear > 0)
