@@ -4,6 +4,7 @@ import warnings
 from pathlib import Path
 
 from sojourn.cli.outputs import check_output
+from sojourn.cli.tables import write_table
 from sojourn.engine.progress import say
 
 
@@ -58,7 +59,6 @@ def rows(
     from sojourn.records.follow_up import build_rows
     from sojourn.records.reading import read_table
     from sojourn.results.display import printable
-    from sojourn.results.saved import replacing
 
     check_output(out, *filter(None, (subjects, measurements, events)))
     people = read_table(subjects, [subject, end])
@@ -78,8 +78,7 @@ def rows(
             terminal=terminal,
             day_first=day_first,
         )
-    with replacing(out) as draft:
-        (frame.write_parquet if out.suffix.lower() in (".parquet", ".pq") else frame.write_csv)(draft)
+    write_table(frame, out)
     for message in [*(doubt.message for doubt in doubts or []), f"Wrote {len(frame):,} rows to {out}."]:
         say(printable(str(message)))
     return 0

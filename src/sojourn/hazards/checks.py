@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,6 +20,16 @@ from sojourn.records.features import listed_rows
 @dataclass(eq=False, repr=False, kw_only=True)
 class HazardRegression(Dosing):
     """A fit keeps no copy of its data, so these methods take the data, or any other like it."""
+
+    questions: ClassVar[dict[str, str]] = {
+        "survival": "predict_survival",
+        "cumulative-hazard": "predict_cumulative_hazard",
+        "incidence": "predict_incidence",
+        "risk": "_risk_table",
+        "baseline": "baseline_cumulative_hazard",
+        "change-points": "change_points",
+        "lag-curve": "lag_curve",
+    }
 
     def martingale_residuals(self, X: Any, y: Any = None, *, event: str | None = None) -> Floats:
         """Observed less expected events for each row, in the table's order; NaN for a row that was left out."""

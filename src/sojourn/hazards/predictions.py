@@ -1,7 +1,8 @@
 """What a fitted hazard model predicts for new subjects."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from sojourn.arrays import Floats, Ints
 from sojourn.engine.threads import each
 from sojourn.errors import DataError, ModelError, listed, suggestion
 from sojourn.hazards.accumulation import Accumulator, Histories
+from sojourn.hazards.forecasts import Curves, Incidence, StepFunction
 from sojourn.hazards.model import HazardModel
 from sojourn.hazards.smoothing import SmoothHazard, default_window, smooth
 from sojourn.hazards.specification import names_in
@@ -17,27 +19,6 @@ from sojourn.records.cells import spelled
 from sojourn.records.sources import Source
 from sojourn.records.spells import number_column, read_strata, read_times
 from sojourn.results.summary import normal_quantile
-
-
-class Curves(NamedTuple):
-    """A curve for each row, or for each of `subjects` along a path: arrays of the shape (curves, times)."""
-
-    times: Floats
-    estimate: Floats
-    lower: Floats | None = None
-    upper: Floats | None = None
-    subjects: list[Any] | None = None
-
-
-class StepFunction(NamedTuple):
-    """The value y[i] from the time x[i] on, in the form that scikit-survival's metrics take."""
-
-    x: Floats
-    y: Floats
-    before: float
-
-    def __call__(self, times: Any) -> Any:
-        return np.r_[self.before, self.y][np.searchsorted(self.x, times, side="right")]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -79,27 +60,34 @@ class Predictive(HazardModel):
             histories, subjects = self._histories(X, given, path, times)
             return self._curves(accumulator, histories, times, level)._replace(subjects=subjects)
 
-    def predict_survival(self, X: Any, times: Any = None, **options: Any) -> Curves:
-        """The probability of no event by each time. It takes the options of `predict_cumulative_hazard`.
+    def predict_survival(
+        self,
+        X: Any,
+        times: Any = None,
+        *,
+        given: Any = None,
+        path: bool = False,
+        level: float | None = None,
+        event: str | None = None,
+        rank: int = 1,
+    ) -> Curves:
+        """The probability of no event by each time, with the options of `predict_cumulative_hazard`.
 
         With competing events, it is that of none of them; `predict_incidence` shares out the rest.
         """
         settings, state = self._usable()
+        hazard_of = partial(self.predict_cumulative_hazard, X, times, given=given, path=path, level=level, rank=rank)
         if settings.outcomes != "competing" or len(state.events) == 1:
-            hazard = self.predict_cumulative_hazard(X, times, **options)
-        elif options.get("event") or options.get("level"):
+            hazard = hazard_of(event=event)
+        elif event or level:
             raise ModelError("With competing events, survival takes neither event nor level. See predict_incidence.")
         else:
-            times = self.unique_times_ if times is None else times
-            options.pop("event", None)
-            causes = [self.predict_cumulative_hazard(X, times, event=name, **options) for name in state.events]
+            causes = [hazard_of(event=name) for name in state.events]
             hazard = causes[0]._replace(estimate=np.sum([cause.estimate for cause in causes], axis=0))
         upper, lower = (None if bound is None else np.exp(-bound) for bound in (hazard.lower, hazard.upper))
         return hazard._replace(estimate=np.exp(-hazard.estimate), lower=lower, upper=upper)
 
-    def predict_incidence(
-        self, X: Any, times: Any = None, *, given: Any = None, path: bool = False
-    ) -> dict[str, Curves]:
+    def predict_incidence(self, X: Any, times: Any = None, *, given: Any = None, path: bool = False) -> Incidence:
         """For each competing event, the probability of having had it by each time."""
         settings, state = self._usable()
         if settings.outcomes != "competing":
@@ -122,14 +110,14 @@ class Predictive(HazardModel):
                 return np.minimum(np.cumsum(shares * falls, axis=-1)[..., np.searchsorted(grid, times)], 1)
 
             incidence = np.concatenate(list(each(work, histories.chunks(len(grid)))), axis=1)
-        return {name: Curves(times, own, subjects=subjects) for name, own in zip(state.events, incidence, strict=True)}
+        return Incidence(zip(state.events, (Curves(times, own, subjects=subjects) for own in incidence), strict=True))
 
     def predict_survival_function(self, X: Any, return_array: bool = False) -> Any:
         """As scikit-survival's estimators give it: a function for each row, or their values at `unique_times_`."""
         curves = self.predict_survival(X)
         if return_array:
             return curves.estimate
-        return np.fromiter((StepFunction(curves.times, row, 1.0) for row in curves.estimate), object)
+        return np.fromiter((StepFunction(curves.times, row) for row in curves.estimate), object)
 
     @property
     def unique_times_(self) -> Floats:
@@ -174,6 +162,15 @@ class Predictive(HazardModel):
             return accumulator.raw(reference, edges)[0], accumulator.baseline_variance(reference, edges)[0]
 
         return smooth(sums, window or default_window(times, at_risk), len(times), bandwidth)
+
+    def _risk_table(self, X: Any) -> Any:
+        scores, state = self.predict(X), self._fit.state
+        bins = [f"[{d + 1}]" for d in range(len(self._bins))] if self._fit.settings.varying else [""]
+        outcomes = [f"[{name}]" for name in state.events] if len(state.events) > 1 else [""]
+        names = [f"risk{bin}{outcome}" for bin in bins for outcome in outcomes]
+        return self._frame(
+            {"row": np.arange(len(scores))} | dict(zip(names, scores.reshape(len(scores), -1).T, strict=True))
+        )
 
     def _curves(self, accumulator: Accumulator, histories: Histories, times: Any, level: float | None) -> Curves:
         times = checked_times(self.unique_times_ if times is None else times)

@@ -113,6 +113,8 @@ class PoissonSieve(HazardRegression):
 
     def _refuse_mismatches(self) -> None:
         super()._refuse_mismatches()
+        if self.baseline is not None and self.baseline.smoothing:
+            raise ModelError("PoissonSieve cannot smooth its baseline. Use baseline_penalty.")
         if (penalty := self.baseline_penalty) is not None:
             if penalty != TotalVariation(penalty.strength, rule=penalty.rule, folds=penalty.folds):
                 raise ModelError("The baseline_penalty takes only strength, rule and folds. Remove its other settings.")

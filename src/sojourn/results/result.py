@@ -10,6 +10,7 @@ Row = dict[str, str | int | float | bool | None]
 # The key of each table's estimate and of its error. A row's other keys say which parameter it is.
 MEASURES = {
     "baseline": ("rate", "log_rate_se"),
+    "shape": ("estimate", "se"),
     "coefficients": ("estimate", "se"),
     "misclassification": ("probability", "se"),
     "initial": ("probability", "se"),

@@ -90,6 +90,9 @@ def _described(table: str, row: Any, reach: float, multiplicative: bool) -> Row:
         if known and error > 0:
             bounds = [shown(value + side * reach * error) for side in (-1, 1)]
             described["p_value"] = math.erfc(abs(value / error) / math.sqrt(2))
+    elif table == "shape":
+        described |= {"estimate": value, "se": error}
+        bounds = [value + side * reach * error for side in (-1, 1)] if known else bounds
     elif table == "baseline":
         log_rate = row.get("log_rate")
         described |= {"term": row.get("term", "baseline"), "estimate": log_rate, "se": error, "rate": value}
