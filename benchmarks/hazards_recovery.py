@@ -17,7 +17,7 @@ SEEDS = range(10)
 
 
 def lasso():
-    """At a strength of sqrt(log(p) / n), the squared error over s log(p) / n should stay level."""
+    """At a strength of sqrt(log(p) / n), the squared error over s log(p) / n should stay level. |coef| is always 1."""
     print_row("n", "p", "s", "Squared error", "Over s log(p) / n")
     for n, p, s in [
         (1_000, 200, 5),
@@ -29,7 +29,7 @@ def lasso():
     ]:
         errors = []
         for rng in map(np.random.default_rng, SEEDS):
-            X, coef = correlated(rng, n, p), effects(rng, p, s, 0.4)
+            X, coef = correlated(rng, n, p), effects(rng, p, s, s**-0.5)
             fit = sj.Cox(penalty=sj.Lasso(np.sqrt(np.log(p) / n))).fit(X, outcome(rng, X @ coef, tied=False))
             errors.append(((fit.coef_ - coef) ** 2).sum())
         print_row(n, p, s, np.mean(errors), np.mean(errors) / (s * np.log(p) / n))

@@ -72,7 +72,14 @@ def predict(
     out
         A CSV or Parquet file to write, instead of standard output.
     """
-    asked = {"times": times, "ahead": ahead, "level": level, "states": states, "given": given, "path": path}
+    asked: dict[str, Any] = {
+        "times": times,
+        "ahead": ahead,
+        "level": level,
+        "states": states,
+        "given": given,
+        "path": path,
+    }
     asked |= {"event": event, "rank": rank, "stratum": stratum, "drug": drug}
     asked["component"] = component[0] if component and len(component) == 1 else component
     check_output(out, *filter(None, (fit, data, prescriptions)))
