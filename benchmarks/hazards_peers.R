@@ -28,7 +28,11 @@ work <- switch(arguments[1],
   glmnet = {
     y <- Surv(time, event)
     strengths <- numbers("strengths")
-    function() as.matrix(glmnet(X, y, family = "cox", lambda = strengths, cox.ties = "breslow")$beta)
+    function() { # on its own grid, which is the same, glmnet may stop early; given the grid it is slower
+      fit <- glmnet(X, y, family = "cox", lambda.min.ratio = min(strengths) / max(strengths), cox.ties = "breslow")
+      stopifnot(abs(fit$lambda[2] / strengths[2] - 1) < 1e-3)
+      as.matrix(fit$beta)
+    }
   },
   `glmnet on split rows` = {
     cuts <- numbers("cuts")

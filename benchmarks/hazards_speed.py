@@ -1,6 +1,6 @@
 """Cox fits and lasso paths beside their peers, on the same data and strengths. `docs/hazards-speed.md` has the results.
 
-Usage: hazards_speed.py [WORK ...] [--ties tied|untied] [--rscript PATH] [--python PATH] [--adelie PATH]
+Usage: hazards_speed.py [WORK ...] [--ties TIES] [--rscript PATH] [--python PATH] [--adelie PATH] [--only PEER]
 Each peer needs its own interpreter, and is skipped without it: --python has lifelines and scikit-survival.
 """
 
@@ -28,8 +28,8 @@ def breslow_loss(predictor, time, event):
     """Minus the log partial likelihood, computed without sojourn."""
     order = np.argsort(time)
     predictor, time, event = predictor[order], time[order], event[order]
-    totals = np.cumsum(np.exp(predictor)[::-1])[::-1][np.searchsorted(time, time)]
-    return float((np.log(totals) - predictor)[event].sum())
+    totals = np.logaddexp.accumulate(predictor[::-1])[::-1][np.searchsorted(time, time)]
+    return float((totals - predictor)[event].sum())
 
 
 def run_peers(options, names, X, **arrays):
@@ -42,7 +42,7 @@ def run_peers(options, names, X, **arrays):
         for name in names:
             interpreter = {"adelie": options.adelie, "lifelines": options.python, "scikit-survival": options.python}
             script = HERE / ("hazards_peers.py" if name in interpreter else "hazards_peers.R")
-            if program := interpreter.get(name, options.rscript):
+            if (program := interpreter.get(name, options.rscript)) and name in (options.only or names):
                 run = subprocess.run([program, script, name, folder], capture_output=True, text=True, check=False)
                 if run.returncode:
                     print_row("", "", name, "failed", run.stderr.strip().splitlines()[-1][:80])
@@ -93,6 +93,7 @@ def parser_with_peers(description):
     parser = argparse.ArgumentParser(description=description)
     for interpreter in ("--rscript", "--python", "--adelie"):
         parser.add_argument(interpreter)
+    parser.add_argument("--only", nargs="+", help="the peers to run")
     return parser
 
 

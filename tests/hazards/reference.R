@@ -37,8 +37,14 @@ mgus2$kind <- with(mgus2, factor(ifelse(pstat == 1, 1, 2 * death), 0:2))
 competing <- summary(survfit(coxph(Surv(end, kind) ~ age + sex, mgus2, id = id, ties = "breslow"), mgus2[c(1, 3), c("age", "sex")]),
   times = c(12, 120, 300))
 
+weibull <- survreg(Surv(time, status) ~ karno + age, veteran)
+to_hazards <- cbind(0, -diag(2), coef(weibull)[-1]) / weibull$scale
+weibull <- list(coef = unname(-coef(weibull)[-1] / weibull$scale), se = unname(sqrt(diag(to_hazards %*% vcov(weibull) %*% t(to_hazards)))),
+  loglik = weibull$loglik[2], log_rate = unname(-coef(weibull)[1]), log_rate_se = sqrt(vcov(weibull)[1, 1]),
+  shape = 1 / weibull$scale, shape_se = sqrt(vcov(weibull)[4, 4]) / weibull$scale)
+
 writeLines(jsonlite::toJSON(list(
-  source = paste("R survival", packageVersion("survival"), "on its own data sets, by reference.R"), fits = fits,
+  source = paste("R survival", packageVersion("survival"), "on its own data sets, by reference.R"), fits = fits, weibull = weibull,
   path = list(survival = along$surv, lower = along$lower, upper = along$upper),
   curves = list(time = curves$time[seen], at_risk = curves$n.risk[seen], survival = curves$surv[seen],
     lower = curves$lower[seen], upper = curves$upper[seen], hazard = curves$cumhaz[seen], hazard_se = curves$std.chaz[seen]),

@@ -91,3 +91,13 @@ def test_cumulative_incidence_of_competing_risks():
         assert_allclose(incidence[name].estimate, expected, rtol=1e-5)
     survival = fit.predict_survival(data.iloc[[0, 2]], [12, 120, 300]).estimate
     assert_allclose(survival + sum(curves.estimate for curves in incidence.values()), 1)
+
+
+def test_the_sieve_with_a_weibull_baseline_is_survregs_model():
+    fit = sj.PoissonSieve(time="time", event="status", covariates="karno + age", baseline=sj.Weibull())
+    result = fit.fit(survival_data("veteran")).to_dict()
+    (baseline,), (shape,) = result["baseline"], result["shape"]
+    ours = baseline | {"coef": fit.coef_, "se": column(fit, "se"), "loglik": fit.loglik_}
+    ours |= {"shape": shape["estimate"], "shape_se": shape["se"]}
+    for name, expected in REFERENCE["weibull"].items():
+        assert_allclose(ours[name], expected, rtol=1e-5, err_msg=name)

@@ -141,7 +141,7 @@ def test_a_subject_may_overlap_itself_in_different_strata(rows):
 
 
 def test_a_fit_that_did_not_converge_shows_and_predicts_nothing(rows, monkeypatch):
-    monkeypatch.setattr("sojourn.optimize.proximal._MOST_STEPS", 1)
+    monkeypatch.setattr("sojourn.optimize.proximal._MOST_NEWTON_STEPS", 1)
     with pytest.warns(sj.FitWarning, match="did not converge"):
         fit = sj.Cox(**ROLES, penalty=sj.Lasso(0.01)).fit(rows)
     assert np.isnan(fit.coef_).all() and set(notes_of(fit).values()) == {"not converged"}

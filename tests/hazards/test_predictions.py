@@ -27,6 +27,10 @@ KINDS = {
     "aalen over time": sj.Aalen(**ROLES, varying=sj.OverTime([3])),
     "sieve": sj.PoissonSieve(**ROLES, strata="s", baseline=PIECES, varying=sj.OverTime([3])),
     "additive sieve": sj.PoissonSieve(**ROLES, baseline=PIECES, additive=True),
+    "weibull": sj.PoissonSieve(**ROLES, strata="s", baseline=sj.Weibull()),
+    "spline": sj.PoissonSieve(
+        **ROLES, baseline=sj.Spline(smoothing=1), varying=sj.OverTime([3]), penalty=sj.TotalVariation(0.02)
+    ),
     "lasso": sj.Cox(**ROLES, penalty=sj.Lasso(), ties="breslow"),
     "fused": sj.PoissonSieve(
         **ROLES, varying=sj.OverTime([2, 4]), penalty=sj.TotalVariation(), baseline_penalty=sj.TotalVariation()
@@ -91,7 +95,9 @@ def test_a_saved_fit_predicts_the_same(fitted, tmp_path):
 
 def test_a_saved_fit_pools_covariate_sums_and_drops_tiny_strata(tmp_path):
     X, y = exponential(0, 300, lambda X: np.exp(X[:, 0]))
-    data = pd.DataFrame({"x": X[:, 0], "t": y.time, "e": y.event, "ward": ["large"] * 298 + ["Smith family"] * 2})
+    data = pd.DataFrame(
+        {"x": X[:, 0], "t": y.time, "e": y.event, "ward": ["large"] * 270 + [f"Smith {i // 2}" for i in range(30)]}
+    )
     fit = sj.Cox(time="t", event="e", covariates="x", strata="ward").fit(data)
     fit.save(tmp_path / "fit.json")
     text = (tmp_path / "fit.json").read_text()

@@ -1,7 +1,6 @@
 """Cumulative hazards of covariate histories under a fit, with their variances."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,8 +9,9 @@ from scipy.optimize import isotonic_regression
 
 from sojourn.arrays import Floats, Ints
 from sojourn.engine.threads import each, slices
-from sojourn.hazards.grids import accumulated, locate
-from sojourn.hazards.state import Baseline, HazardState
+from sojourn.hazards.smooth import fine_times
+from sojourn.hazards.state import Baseline, HazardState, Smooth
+from sojourn.hazards.tabulation import Curve, tabulated
 from sojourn.hazards.varying import Bins
 
 _CELLS_A_CHUNK = 400_000
@@ -54,45 +54,6 @@ def centred_times(matrix: Any, centre: Floats, right: Floats) -> Floats:
     return (matrix - centre) @ right if len(used) == len(right) else (matrix[:, used] - centre[used]) @ right[used]
 
 
-class Curve:
-    """A `Baseline` as functions of a position: a slot's number, plus the share of the next slot that has passed."""
-
-    def __init__(self, baseline: Baseline) -> None:
-        self.baseline = baseline
-        self.starts, self.times = np.asarray(baseline.starts), np.asarray(baseline.times, float)
-        self.climbs = None if baseline.climbs is None else np.append(baseline.climbs, 0.0)
-        steps = np.sum([part for part in (baseline.jumps, baseline.climbs) if part is not None], axis=0)
-        self.sums, self.variance_sums = accumulated(self.starts, np.array([steps, baseline.variances], float))
-
-    def positions(self, strata: Ints, times: Floats) -> Floats:
-        strata, times = np.broadcast_arrays(strata, times)
-        slots = locate(self.starts, self.times, strata.astype(np.int32).ravel(), times.flatten()).reshape(times.shape)
-        if self.climbs is None:
-            return slots.astype(float)
-        following = np.minimum(slots + 1, self.starts[strata + 1] - 1)
-        lengths = self.times[following] - self.times[slots]
-        return slots + np.clip(times - self.times[slots], 0, lengths) / np.where(lengths > 0, lengths, 1)
-
-    def hazard(self, positions: Floats) -> Floats:
-        slots = positions.astype(int)
-        return (
-            self.sums[slots] if self.climbs is None else self.sums[slots] + (positions - slots) * self.climbs[slots + 1]
-        )
-
-    def clock(self, positions: Floats) -> Floats:
-        return np.interp(positions, np.arange(len(self.times)), self.times)
-
-    def between_knots(self, values: Floats, positions: Floats) -> Floats:
-        """Interpolate values, (knots, columns), by the share of the cumulative hazard or of time that has passed."""
-        knots = np.asarray(self.baseline.knots)
-        left = np.searchsorted(knots, positions, side="right") - 1
-        right = np.minimum(left + 1, len(knots) - 1)
-        measure = self.clock if self.baseline.crosses is not None else self.hazard
-        low, high = measure(knots[left].astype(float)), measure(knots[right].astype(float))
-        share = (measure(positions) - low) / np.where(high > low, high - low, 1)
-        return values[left] + share[..., None] * (values[right] - values[left])
-
-
 class Accumulator:
     """One outcome's hazard, for the event of one `rank` if the coefficients vary over events."""
 
@@ -101,10 +62,25 @@ class Accumulator:
         self.centre = np.asarray(state.centre, float)
         self.coef = np.asarray(state.coefficients[outcome], float).reshape(len(bins), -1)
         self.errors = None if state.errors is None else state.errors[outcome]
-        own = [each for each in state.baselines if each.outcome == outcome]
-        self.curves = [Curve(each) for each in own if not bins.ranks or each.bins == [min(rank, bins.ranks) - 1]]
+        self._form, self._end = state.form, state.end
 
-    @cached_property
+        def is_own(each: Baseline | Smooth) -> bool:
+            return each.outcome == outcome and (not bins.ranks or each.bins == [min(rank, bins.ranks) - 1])
+
+        self.curves = [Curve(each) for each in state.baselines if is_own(each)]
+        self._smooth = [each for each in state.smooth if is_own(each)]
+
+    def prepare(self, histories: Histories, times: Floats) -> None:
+        """Tabulate a smooth baseline wherever it will be needed."""
+        if self._smooth and self._form is not None:
+            end = max(float(times.max()), 0.0)
+            needed = np.r_[times, histories.start, histories.stop, self.bins.cuts, end * np.geomspace(1e-9, 1, 200)]
+            points = np.union1d(
+                np.clip(needed, 0, end), np.r_[fine_times(self._form, min(end, self._end)), fine_times(self._form, end)]
+            )
+            self.curves = [tabulated(each, self._form, points) for each in self._smooth]
+
+    @property
     def times(self) -> Floats:
         """Where the hazard jumps or changes its slope."""
         return np.unique(np.concatenate([curve.times for curve in self.curves]))
@@ -113,12 +89,14 @@ class Accumulator:
         """(histories, times) arrays. A hazard that never falls; an additive one is held at its highest value so far."""
         grid = self._with_peaks(histories, times) if self.is_additive else times
         width = np.shape(self.errors.root)[-1] if with_variance and self.errors else 0
+        width += self._form.size if with_variance and self._form else 0
 
         def work(chunk: Histories) -> tuple[Floats, Floats | None]:
             hazard = self.raw(chunk, grid)
             if self.is_additive:
                 hazard = np.maximum.accumulate(np.maximum(hazard, 0), axis=1)[:, np.searchsorted(grid, times)]
-            return hazard, self._variance(chunk, times) if with_variance else None
+            with np.errstate(over="ignore"):
+                return hazard, self._variance(chunk, times) if with_variance else None
 
         hazards, variances = zip(*each(work, histories.chunks(len(grid) + len(times) * width)), strict=True)
         return np.vstack(hazards), np.vstack(variances) if with_variance else None
@@ -145,11 +123,9 @@ class Accumulator:
                         scale**2 * window.change(lambda at, c=curve: c.variance_sums[at.astype(int)])
                     )
                 continue
-            strata = histories.stratum[np.flatnonzero(np.diff(histories.owner, prepend=-1))]
-            for piece in range(curve.starts[1] - 1):  # one error in a piece's rate reaches all segments within it
-                share = lambda at, c=curve, k=piece: np.clip(at - at // c.starts[1] * c.starts[1] - k, 0, 1)  # noqa: E731
-                exposure = histories.summed(np.sum([scale * window.change(share) for window, scale in own], axis=0))
-                variance += exposure**2 * np.asarray(curve.baseline.variances)[curve.starts[strata] + piece + 1, None]
+            # One error in a rate reaches every segment that it covers, so errors add before they are squared.
+            spreads = sum(np.atleast_3d(scale) * window.change(curve.spreads) for window, scale in own)
+            variance += (histories.summed(np.asarray(spreads)) ** 2).sum(axis=-1)
         return variance
 
     def _variance(self, histories: Histories, times: Floats) -> Floats:

@@ -6,8 +6,10 @@ import numpy as np
 
 from sojourn.arrays import Floats, Ints
 from sojourn.errors import listed
+from sojourn.hazards.losses import Fitted
 from sojourn.hazards.penalised import PenalisedFit
-from sojourn.hazards.state import Baseline, Errors, baseline_of, held
+from sojourn.hazards.smooth import SmoothFitted
+from sojourn.hazards.state import Baseline, Errors, Smooth, baseline_of, held
 from sojourn.hazards.study import Study
 from sojourn.hazards.unpenalised import OutcomeFit
 from sojourn.optimize.uncertainty import Verdict
@@ -22,7 +24,8 @@ class Estimates(NamedTuple):
     verdicts: Ints
     loss: float
     converged: bool
-    baselines: list[Baseline]
+    baselines: list[Baseline | Smooth]  # of each part
+    fitted: list[Fitted]  # likewise, where a summary will need them
     details: dict[str, Any]
     fits: list[OutcomeFit] | None = None
 
@@ -33,7 +36,7 @@ class Estimates(NamedTuple):
             np.full(study.whole.shape, np.nan),
             np.zeros(study.whole.shape, int),
         )
-        baselines, loss = [], 0.0
+        baselines, kept, loss = [], [], 0.0
         for k, fit in enumerate(fits):
             errors, judged = fit.uncertainty.errors(np.eye(fit.loss.size))
             coef[k][:, fit.loss.terms] = fit.loss.coef(fit.parameters)
@@ -41,25 +44,36 @@ class Estimates(NamedTuple):
             verdicts[k][:, fit.loss.terms] = np.append(judged, 0)[fit.loss.labels]
             for part, fitted in zip(fit.loss.likelihood.parts, fit.loss.fits(fit.parameters), strict=True):
                 baselines.append(baseline_of(study.whole, part, fitted, k, fit.loss.terms))
+                kept.append(fitted)
                 loss += fitted.value - fitted.penalty
         errors_are = "clustered" if robust else "sandwich" if study.whole.is_additive else "model-based"
         factor, converged = study.features.factor, all(fit.converged for fit in fits)
-        return cls(coef * factor, se * factor, verdicts, loss, converged, baselines, {"errors": errors_are}, fits)
+        return cls(coef * factor, se * factor, verdicts, loss, converged, baselines, kept, {"errors": errors_are}, fits)
 
     @classmethod
     def penalised(cls, study: Study, fit: PenalisedFit) -> "Estimates":
         whole, coef, terms = study.whole, fit.solution.coef, np.arange(len(study.terms))
 
-        def summary(part: Any) -> tuple[Baseline, float]:
+        def summary(part: Any) -> tuple[Baseline | Smooth, float, Fitted | None]:
             fitted = whole.fitted(part, coef, terms)
-            return baseline_of(whole, part, fitted, part.outcome, None), fitted.value - fitted.penalty
+            kept = fitted if isinstance(fitted, SmoothFitted) else None
+            return baseline_of(whole, part, fitted, part.outcome, None), fitted.value - fitted.penalty, kept
 
-        baselines, losses = zip(*whole.over_parts(summary), strict=True)
+        baselines, losses, kept = zip(*whole.over_parts(summary), strict=True)
         details: dict[str, Any] = {"strength": fit.strength}
         if fit.validation is not None:
             details["cross_validation"] = {key: values.tolist() for key, values in fit.validation._asdict().items()}
         original, se = coef * study.features.factor + 0.0, np.full(coef.shape, np.nan)
-        return cls(original, se, fit.verdicts, sum(losses), fit.solution.converged, list(baselines), details)
+        return cls(
+            original,
+            se,
+            fit.verdicts,
+            sum(losses),
+            fit.solution.converged,
+            list(baselines),
+            list(filter(None, kept)),
+            details,
+        )
 
     def errors(self, study: Study) -> list[Errors] | None:
         return None if self.fits is None else [_errors(study, fit) for fit in self.fits]

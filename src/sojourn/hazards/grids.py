@@ -52,9 +52,11 @@ class Grid(ABC):
 class RiskSets(Grid):
     """Slots in which a row is either at risk or not. The rows are sorted by stratum and stop."""
 
-    def __init__(self, stays: Stays, n_strata: int, every_time: bool) -> None:
+    def __init__(self, stays: Stays, n_strata: int, every_time: bool, also: Floats | tuple[()] = ()) -> None:
+        """Slots end at the event times or, with `every_time`, at all entries and stops and `also` at these times."""
         if every_time:
-            strata, times = np.tile(stays.stratum, 2), np.concatenate([stays.start, stays.stop])
+            strata = np.r_[np.tile(stays.stratum, 2), np.repeat(np.arange(n_strata, dtype=np.int32), len(also))]
+            times = np.r_[stays.start, stays.stop, np.tile(also, n_strata)]
             order = np.lexsort((times, strata)) if n_strata > 1 else None
             strata, times = (strata, np.sort(times)) if order is None else (strata[order], times[order])
         else:
@@ -75,14 +77,18 @@ class RiskSets(Grid):
         if every_time:
             with np.errstate(invalid="ignore"):
                 self.spans = np.nan_to_num(np.diff(self.times, prepend=0), posinf=0, neginf=0)
+        self._is_nested = not every_time and not len(self._late)
         # Where everyone has left, a running sum must be exactly 0, and not what rounding leaves of it.
         self._occupied = np.ones(len(self), bool)
         self._occupied[self.starts[:-1]] = False
-        if every_time and len(self._late):
+        if every_time:
             self._occupied &= self.gather(np.ones((1, len(self.last))), np.ones(len(self.last)))[0][0] > 0.5
 
     def gather(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
-        out = np.zeros((len(values), len(self)))
+        out = np.empty((len(values), len(self)))
+        if self._is_nested:
+            _gather_nested(values, risk, self.last, self.starts, out)
+            return out, 1.0
         return out, _gather(values, risk, self.first, self.last, self._late, self._occupied, out)
 
     def spread(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
@@ -155,10 +161,26 @@ def add_by_group(values: Floats, rows: Ints, factors: Floats, groups: Ints, out:
 
 
 @kernel
+def _gather_nested(values: Floats, risk: Floats, last: Ints, starts: Ints, out: Floats) -> None:
+    """With no late entry and a row that stops in every slot, one backward pass over the rows is enough."""
+    for j in range(len(values)):
+        column, sums, row = values[j], out[j], len(risk) - 1
+        for stratum in range(len(starts) - 2, -1, -1):
+            running, empty = 0.0, starts[stratum]
+            while row >= 0 and last[np.uint64(row)] >= empty:
+                running += column[np.uint64(row)] * risk[np.uint64(row)]
+                sums[last[np.uint64(row)]] = running
+                row -= 1
+            sums[empty] = 0.0
+
+
+@kernel
 def _gather(values: Floats, risk: Floats, first: Ints, last: Ints, late: Ints, occupied: Bools, out: Floats) -> float:
     growth = 1.0
     for j in range(len(values)):
         column, sums = values[j], out[j]
+        for u in range(len(sums)):
+            sums[u] = 0.0
         running, slot = 0.0, last[0] if len(last) else np.uint32(0)
         for row in range(len(risk)):  # `last` is sorted, so each slot's sum builds up in a register
             running = running * (last[row] == slot) + column[row] * risk[row]

@@ -137,7 +137,7 @@ class Likelihood:
         width = len(terms)
         hessian = np.zeros((len(blocks) * width,) * 2)
         for i, block in enumerate(blocks):
-            gram = self.features.gram(fitted.weights[block.within], terms, listed_rows(block.rows))
+            gram = self.features.gram(fitted.weights[block.within], terms, block.rows)
             hessian[i * width : (i + 1) * width, i * width : (i + 1) * width] = gram
         squares = np.diag(hessian).copy()
         groups = [
@@ -164,10 +164,9 @@ class Likelihood:
         self, function: Callable[[Floats], Floats], part: Part, block: Block, terms: Ints, kind: type = np.float64
     ) -> Floats:
         """Apply a function to the block's covariates, a few columns at a time. They are 0 in the part's other rows."""
-        rows = listed_rows(block.rows)
 
         def work(some: slice) -> Floats:
-            columns = self.features.block(terms[some], rows)
+            columns = self.features.block(terms[some], block.rows)
             if len(part.blocks) > 1:
                 columns = np.pad(columns, ((0, 0), (block.within.start, part.loss.length - block.within.stop)))
             return function(columns)
@@ -189,5 +188,8 @@ def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _inner_products(left: Floats, right: Floats) -> Floats:
-    stretches = slices(left.shape[1], max(2_000, 1_000_000 // max(len(left), 1)))
-    return total(lambda some: np.asarray(left[:, some] @ right[:, some].T, float), stretches)
+    def work(some: slice) -> Floats:
+        own = np.ascontiguousarray(left[:, some])
+        return np.asarray(np.dot(own, (own if right is left else right[:, some]).T), float)
+
+    return total(work, slices(left.shape[1], max(2_000, _CELLS_A_GROUP // max(len(left), 1))))

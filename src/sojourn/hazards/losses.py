@@ -44,15 +44,19 @@ class Fitted(ABC):
         """For each row, the sum over its slots of its expected events times the slot's mean."""
 
     @abstractmethod
+    def drift(self, columns: Floats) -> Floats:
+        """Minus the derivative of the baseline's values by the columns' coefficients."""
+
+
+class SlotFitted(Fitted):
+    """One whose baseline has a value in each slot."""
+
+    @abstractmethod
     def expected(self, values: Floats) -> Floats:
-        """The same with any values, (columns, slots), in place of the means, and without regard to ties."""
+        """As `compensators`, with any values, (columns, slots), for the means, and without regard to ties."""
 
     @abstractmethod
     def increments(self) -> Increments: ...
-
-    @abstractmethod
-    def drift(self, columns: Floats) -> Floats:
-        """Minus the derivative of each slot's baseline by the columns' coefficients."""
 
 
 class RowLoss(ABC):
@@ -96,6 +100,7 @@ class PartialLikelihood(RowLoss):
             self.tied_rows, self.tied_slots = self.event_rows[is_tied], self.event_slots[is_tied]
         self.tie_starts = np.flatnonzero(np.diff(self.tied_slots, prepend=-1, append=-1))
         self.ties = self.tied_slots[self.tie_starts[:-1]]  # the slots with more than one event
+        self.tie_of = np.repeat(np.arange(len(self.ties)), np.diff(self.tie_starts))
 
     def at(self, predictor: Floats) -> "CoxFitted":
         if self.offset is not None:
@@ -114,7 +119,7 @@ class PartialLikelihood(RowLoss):
         return CoxFitted(self, CarefulShares(self.grid, log_risk, self.eventful), log_risk)
 
 
-class CoxFitted(Fitted):
+class CoxFitted(SlotFitted):
     """Of d events tied in a slot, Efron's k-th sees the total risk less the fraction f = k / d of theirs.
 
     With `left` the share of the total that remains, the sums below are over k of the events' mean weight times
@@ -136,12 +141,11 @@ class CoxFitted(Fitted):
 
     def between(self, columns: Floats) -> Floats:
         means, ties = self.shares.means(columns), self.loss.ties
+        tied_means = means[:, ties]
+        means *= self._roots
         if not len(ties):
-            means *= np.sqrt(self.hazard)
             return means
-        _, _, a, b, c = self.tie_sums
-        own, tied_means = self._own_means(columns), means[:, ties]
-        means *= np.sqrt(self.hazard)
+        own, (_, _, a, b, c) = self._own_means(columns), self.tie_sums
         means[:, ties] = (a * tied_means - b * own) / np.sqrt(a)
         return np.hstack([means, own * np.sqrt(np.maximum(c - b**2 / a, 0))])
 
@@ -152,7 +156,7 @@ class CoxFitted(Fitted):
         blend, relief = self._blend(columns, 2)
         sums = self.shares.allot(blend)
         if relief is not None:
-            sums[:, self.loss.tied_rows] -= self.tied_shares * np.repeat(relief, np.diff(self.loss.tie_starts), axis=1)
+            sums[:, self.loss.tied_rows] -= self.tied_shares * relief.take(self.loss.tie_of, axis=1)
         return sums
 
     def expected(self, values: Floats) -> Floats:
@@ -161,7 +165,7 @@ class CoxFitted(Fitted):
     def reweighted(self, factors: Floats) -> "CoxFitted":
         """A copy whose Hessian counts each slot by its positive factor."""
         other, loss = copy(self), self.loss
-        other.hazard = self.hazard * factors
+        other.hazard, other._roots = self.hazard * factors, self._roots * np.sqrt(factors)
         if len(loss.ties):
             other.tie_sums = self.tie_sums * factors[loss.ties]
         other.weights = other._expected_events()
@@ -182,11 +186,15 @@ class CoxFitted(Fitted):
     def _expected_events(self) -> Floats:
         loss, expected = self.loss, self.shares.allot(self.hazard[None])[0]
         if len(loss.ties):
-            expected[loss.tied_rows] -= self.tied_shares * np.repeat(self.tie_sums[1], np.diff(loss.tie_starts))
+            expected[loss.tied_rows] -= self.tied_shares * self.tie_sums[1][loss.tie_of]
         return expected
 
     def _expected_counts(self) -> Floats:
         return self.loss.counts
+
+    @cached_property
+    def _roots(self) -> Floats:
+        return np.sqrt(self.hazard)
 
     @cached_property
     def _inverse(self) -> Floats:
@@ -197,8 +205,7 @@ class CoxFitted(Fitted):
     def _own_means(self, columns: Floats) -> Floats:
         """The tied events' part of their slot's mean."""
         loss, own = self.loss, np.zeros((len(columns), len(self.loss.ties)))
-        groups = np.repeat(np.arange(len(loss.ties)), np.diff(loss.tie_starts))
-        add_by_group(columns, loss.tied_rows, self.tied_shares, groups, own)
+        add_by_group(columns, loss.tied_rows, self.tied_shares, loss.tie_of, own)
         return own
 
     def _blend(self, columns: Floats, first_sum: int) -> tuple[Floats, Floats | None]:
@@ -240,7 +247,7 @@ class LeastSquares(RowLoss):
         return self.grid.spread(values, self.weight)[0]
 
 
-class AalenFitted(Fitted):
+class AalenFitted(SlotFitted):
     def __init__(self, loss: LeastSquares, predictor: Floats) -> None:
         self.loss, self.predictor, self.weights = loss, predictor, loss.durations
         self.steady = -loss.grid.spans * loss.means(predictor[None])[0]

@@ -12,7 +12,7 @@ from sojourn.errors import DataError, FitWarning, ModelError, listed
 from sojourn.hazards.estimates import Estimates
 from sojourn.hazards.penalised import Penalised
 from sojourn.hazards.specification import Specification, is_nuclear
-from sojourn.hazards.state import HazardState, held, shareable
+from sojourn.hazards.state import Baseline, HazardState, Smooth, held, shareable
 from sojourn.hazards.study import Study
 from sojourn.hazards.unpenalised import fit_outcome, free_labels
 from sojourn.hazards.varying import Bins
@@ -181,10 +181,12 @@ class HazardModel(Specification):
             held(study.features.centre),
             held(estimates.coef),
             held(undetermined),
-            estimates.baselines,
+            float(spells.stop.max()),
+            [each for each in estimates.baselines if isinstance(each, Baseline)],
+            [each for each in estimates.baselines if isinstance(each, Smooth)],
+            study.form,
             cuts=study.bins.cuts,
             ranks=study.bins.ranks,
-            baseline_cuts=study.baseline_cuts,
             baseline_strength=study.details.get("baseline_strength", 0.0),
             drugs=study.drugs,
             step=study.step,

@@ -14,7 +14,6 @@ from sojourn.hazards.forecasts import Curves, Incidence, StepFunction
 from sojourn.hazards.model import HazardModel
 from sojourn.hazards.smoothing import SmoothHazard, default_window, smooth
 from sojourn.hazards.specification import names_in
-from sojourn.hazards.state import FOREVER
 from sojourn.records.cells import spelled
 from sojourn.records.sources import Source
 from sojourn.records.spells import number_column, read_strata, read_times
@@ -96,7 +95,9 @@ class Predictive(HazardModel):
         times = self.unique_times_ if times is None else checked_times(times)
         with self._working():
             histories, subjects = self._histories(X, given, path, times)
-            # Between these times each cause's share of the hazard is constant, so the sum below is exact.
+            for cause in causes:
+                cause.prepare(histories, times)
+            # Between these times each cause's share of the hazard is constant, or under smooth baselines nearly so.
             grid = np.r_[times, state.cuts, *(cause.times for cause in causes)]
             if causes[0].curves[0].climbs is not None:
                 grid = np.r_[grid, histories.start, histories.stop]
@@ -123,10 +124,9 @@ class Predictive(HazardModel):
     def unique_times_(self) -> Floats:
         """The times at which a baseline changes; for the sieve, its cuts and 100 times across follow-up."""
         state = self._fit.state
-        times = np.unique(np.concatenate([np.delete(each.times, each.starts[:-1]) for each in state.baselines]))
-        if state.baselines[0].jumps is None:
-            return np.union1d(times[:-1], np.linspace(0, times[-1] / FOREVER, 101)[1:])
-        return times
+        if state.form is not None:
+            return np.union1d(state.form.breaks[state.form.breaks > 0], np.linspace(0, state.end, 101)[1:])
+        return np.unique(np.concatenate([np.delete(each.times, each.starts[:-1]) for each in state.baselines]))
 
     def baseline_cumulative_hazard(
         self, times: Any = None, *, level: float = 0.95, stratum: Any = None, event: str | None = None, rank: int = 1
@@ -149,7 +149,7 @@ class Predictive(HazardModel):
     ) -> SmoothHazard:
         """The hazard itself where every covariate is 0, smoothed by a kernel whose bandwidth the data choose."""
         accumulator, reference = self._accumulator(event, rank), self._reference(stratum)
-        if accumulator.curves[0].baseline.jumps is None:
+        if self._fit.state.form is not None:
             raise ModelError("The sieve's baseline is a hazard already. It is in the summary.")
         own = [(curve.baseline, slice(*curve.starts[reference.stratum[0] :][:2])) for curve in accumulator.curves]
         times, at_risk, jumps = (
@@ -174,6 +174,7 @@ class Predictive(HazardModel):
 
     def _curves(self, accumulator: Accumulator, histories: Histories, times: Any, level: float | None) -> Curves:
         times = checked_times(self.unique_times_ if times is None else times)
+        accumulator.prepare(histories, times)
         hazard, variance = accumulator.cumulative(histories, times, level is not None)
         if level is None or variance is None:
             return Curves(times, hazard)
@@ -271,7 +272,7 @@ class Predictive(HazardModel):
         places = {name: place for place, name in enumerate(known)}
         strata = np.array([places.get(name, -1) for name in names])[codes[rows]]
         if columns:
-            remedy = f"Use one of {listed(known)}. A saved fit holds no strata of fewer than 5 subjects."
+            remedy = f"Use one of {listed(known)}. A saved fit leaves out tiny strata if there are many."
             source.holding(columns[0]).refuse(
                 np.sort(rows[strata < 0]), columns[0], ", not a stratum of the fit", remedy
             )

@@ -1,5 +1,7 @@
 """The sieve's baseline rates: their table with errors, and the loss of rates that were fitted elsewhere."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sojourn.arrays import Bools, Floats, Ints
@@ -7,7 +9,7 @@ from sojourn.engine.threads import slices
 from sojourn.hazards.estimates import Estimates
 from sojourn.hazards.grids import Pieces
 from sojourn.hazards.likelihood import Part
-from sojourn.hazards.losses import Fitted, LeastSquares, PartialLikelihood, RowLoss, ones
+from sojourn.hazards.losses import Fitted, LeastSquares, PartialLikelihood, RowLoss, SlotFitted, ones
 from sojourn.hazards.poisson import fused_rates
 from sojourn.hazards.state import Baseline
 from sojourn.hazards.study import Study
@@ -63,26 +65,24 @@ def held_out_losses(study: Study, coef: Floats, folds: Ints) -> tuple[Floats, Fl
 
 def baseline_rows(study: Study, estimates: Estimates, at_centre: bool, has_errors: bool) -> list[Row]:
     rows: list[Row] = []
-    for part, baseline in zip(study.whole.parts, estimates.baselines, strict=True):
+    for position, (part, baseline) in enumerate(zip(study.whole.parts, estimates.baselines, strict=True)):
+        assert isinstance(baseline, Baseline) and study.form is not None
         grid, k, bin = part.loss.grid, part.outcome, part.blocks[0].bin
         centre = study.features.centre * (not at_centre)
         shift, lengths = centre @ estimates.coef[k, bin], np.diff(grid.times, prepend=-1.0)
         rates = np.asarray(baseline.climbs) / lengths
         errors, lost = np.full(len(grid), np.nan), np.full(len(grid), (centre != 0) @ estimates.verdicts[k, bin] > 0)
-        if estimates.fits is not None and estimates.converged:
-            errors, lost = _errors(study, estimates.fits[k], part, baseline, rates, centre)
+        if estimates.fits is not None and estimates.converged and has_errors:
+            errors, lost = _errors(study, estimates.fits[k], part, estimates.fitted[position], rates, centre)
         with np.errstate(all="ignore"):
             log_rates = np.log(rates - shift) if study.whole.is_additive else np.log(rates) - shift
-            log_errors = errors / (rates - shift * study.whole.is_additive) + (0 if has_errors else np.nan)
+            log_errors = errors / (rates - shift * study.whole.is_additive)
             shown = rates - shift if study.whole.is_additive else np.exp(log_rates)
         is_exposed = grid.gather(ones(part.loss.length), ones(part.loss.length)[0])[0][0] > 0
         for slot in np.setdiff1d(np.arange(len(grid)), grid.starts[:-1]):
-            row: Row = {"event": study.roles.events[k]} if len(study.roles.events) > 1 else {}
-            if study.roles.strata:
-                row["term"] = f"baseline[{study.strata[slot // grid.starts[1]]}]"
+            row = row_labels(study, part, slot // grid.starts[1], "baseline")
             end = float(grid.times[slot])
-            row |= {"start": float(grid.times[slot - 1]), "end": end if end in study.baseline_cuts else None}
-            row |= study.bins.label(bin) if study.bins.ranks else {}
+            row |= {"start": float(grid.times[slot - 1]), "end": end if end in study.form.breaks else None}
             row |= {"rate": finite(shown[slot]), "log_rate": finite(log_rates[slot])}
             row["log_rate_se"] = None if row["log_rate"] is None else finite(log_errors[slot])
             reasons = {
@@ -98,19 +98,30 @@ def baseline_rows(study: Study, estimates: Estimates, at_centre: bool, has_error
     return rows
 
 
+def row_labels(study: Study, part: Part, stratum: int, term: str) -> Row:
+    row: Row = {"event": study.roles.events[part.outcome]} if len(study.roles.events) > 1 else {}
+    row["term"] = f"{term}[{study.strata[stratum]}]" if study.roles.strata else term
+    return row | (study.bins.label(part.blocks[0].bin) if study.bins.ranks else {})
+
+
+def coefficient_effects(study: Study, fit: OutcomeFit, part: Part, linear: Callable[[Floats], Floats]) -> Floats:
+    """A linear function of the columns, summed for each parameter. A last row takes the coefficients held at 0."""
+    blocks = np.vstack([study.whole.mapped(linear, part, block, fit.loss.terms) for block in part.blocks])
+    sums = np.zeros((fit.loss.size + 1, blocks.shape[1]))
+    np.add.at(sums, fit.loss.labels_of(part), blocks)
+    return sums
+
+
 def _errors(
-    study: Study, fit: OutcomeFit, part: Part, baseline: Baseline, rates: Floats, centre: Floats
+    study: Study, fit: OutcomeFit, part: Part, fitted: Fitted, rates: Floats, centre: Floats
 ) -> tuple[Floats, Bools]:
     """The standard error of each slot's rate, on the scale of `rates`, and whether the data cannot determine it."""
     loss, whole = fit.loss, study.whole
-    fitted = whole.fitted(
-        part, np.broadcast_to(loss.coef(fit.parameters), (whole.shape[0], *loss.labels.shape)), loss.terms
+    assert isinstance(fitted, SlotFitted)
+    gradients = -coefficient_effects(study, fit, part, fitted.drift)
+    crosses = (
+        coefficient_effects(study, fit, part, part.loss.cross) if isinstance(part.loss, LeastSquares) else 0 * gradients
     )
-    gradients, crosses = np.zeros((2, loss.size + 1, len(rates)))
-    for block in part.blocks:
-        np.add.at(gradients, loss.labels[block.bin], -whole.mapped(fitted.drift, part, block, loss.terms))
-        if isinstance(part.loss, LeastSquares):
-            np.add.at(crosses, loss.labels[block.bin], whole.mapped(part.loss.cross, part, block, loss.terms))
     origin = np.outer((centre * study.features.factor)[loss.terms], np.ones(len(rates)) if whole.is_additive else rates)
     np.add.at(gradients, loss.labels[part.blocks[0].bin], -origin)
     errors, verdicts = fit.uncertainty.errors(gradients[:-1].T)
@@ -124,7 +135,9 @@ def _errors(
     return np.sqrt(np.maximum(variances, 0)), verdicts > 0
 
 
-def _clustered(study: Study, part: Part, fitted: Fitted, per_event: Floats, leverage: Floats, scores: Floats) -> Floats:
+def _clustered(
+    study: Study, part: Part, fitted: SlotFitted, per_event: Floats, leverage: Floats, scores: Floats
+) -> Floats:
     """A cluster moves a rate by its surplus of events in the piece, and through the coefficients."""
     loss, variances = part.loss, np.empty(len(per_event))
     for some in slices(len(per_event), max(1, 2_000_000 // max(loss.length, 1))):

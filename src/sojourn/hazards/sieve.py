@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from sojourn.arrays import Floats
+from sojourn.baselines.kinds import AnyBaseline
 from sojourn.baselines.piecewise import Piecewise
 from sojourn.errors import DataError, ModelError
 from sojourn.hazards.checks import HazardRegression
@@ -17,7 +18,9 @@ from sojourn.hazards.losses import LeastSquares, RowLoss
 from sojourn.hazards.penalised import subject_folds
 from sojourn.hazards.poisson import FusedLeastSquares, Poisson
 from sojourn.hazards.rates import baseline_rows, held_out_losses, loss_at_rates
-from sojourn.hazards.state import FOREVER, HazardState
+from sojourn.hazards.shapes import smooth_tables
+from sojourn.hazards.smooth import SmoothPoisson
+from sojourn.hazards.state import HazardState
 from sojourn.hazards.study import Study
 from sojourn.hazards.unpenalised import free_labels
 from sojourn.hazards.varying import Bins, Cell, event_times
@@ -26,21 +29,27 @@ from sojourn.optimize.tuning import CrossValidation
 from sojourn.results.result import Row
 
 MAX_RATES = 100_000
+MAX_SMOOTH_PARAMETERS = 1_000
+_FOREVER = 1e6  # times the length of follow-up: where the last piece is taken to end
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class PoissonSieve(HazardRegression):
-    """hazard(t) = baseline(t) * exp(x(t) @ coef), or baseline(t) + x(t) @ coef if `additive`, with a rate per piece.
+    """hazard(t) = baseline(t) * exp(x(t) @ coef), or baseline(t) + x(t) @ coef if `additive`.
 
     It has the settings of `Cox`, apart from `ties`.
 
-    baseline: its pieces; by default those of `varying`, or else one.
+    baseline: `Piecewise`, by default on the pieces of `varying` or else constant; or a smooth one, such as `Weibull`.
     baseline_penalty: total variation of the log rates (of the rates, if additive), at the covariates' means.
     """
 
-    baseline: Piecewise | None = None
+    baseline: AnyBaseline | None = None
     baseline_penalty: TotalVariation | None = None
     additive: bool = False
+
+    @property
+    def _is_smooth(self) -> bool:
+        return self.baseline is not None and (not isinstance(self.baseline, Piecewise) or self.baseline.smoothing > 0)
 
     def _prepared(self, study: Study, known: HazardState | None, is_fitting: bool) -> Study:
         spells, bins, roles = study.spells, study.bins, study.roles
@@ -51,22 +60,34 @@ class PoissonSieve(HazardRegression):
             )
         if not spells.stop.max() > 0:
             raise DataError(f"Every {roles.time} is 0, so there is no time at risk. Check the column.")
-        cuts = bins.cuts if self.baseline is None else self.baseline.cuts_for(event_times(spells, bins)).tolist()
-        cuts = cuts if known is None else known.baseline_cuts
-        if (count := (len(cuts) + 1) * len(study.strata) * max(bins.ranks, 1)) > MAX_RATES:
+        end = float(spells.stop.max())
+        form = (self.baseline or Piecewise(bins.cuts)).fixed(event_times(spells, bins), 0.0, end)
+        form = form if known is None or known.form is None else known.form
+        cuts = form.breaks.tolist()
+        most = MAX_SMOOTH_PARAMETERS if self._is_smooth else MAX_RATES
+        if (count := form.size * len(study.strata) * max(bins.ranks, 1)) > most:
             raise ModelError(
-                f"The baseline would have {count:,} rates, and may have {MAX_RATES:,}. Use Cox for many strata."
+                f"The baselines would have {count:,} parameters, and may have {most:,}. Use Cox for many strata."
             )
-        is_shared = bool(bins.cuts) and (self.baseline_penalty is not None or not set(bins.cuts) <= set(cuts))
+        is_shared = bool(bins.cuts) and (
+            self._is_smooth or bool(self.baseline_penalty) or not set(bins.cuts) <= set(cuts)
+        )
         if not is_fitting and known is not None:
             study.features.centre = np.asarray(known.centre, float)
-        elif is_shared:  # the bins of a piece share its rate, so where the covariates are 0 matters
+        elif is_shared or form.level is None:  # the baseline cannot absorb a shift, so where covariates are 0 matters
             study.features.centre = study.features.mean * (self.baseline_penalty is not None)
-        edges = np.array([0.0, *cuts, FOREVER * max([spells.stop.max(), *cuts])])
+        if self._is_smooth:
+            if form.earliest == 0:
+                instant = spells.rows[(spells.stop == 0) & spells.events.any(axis=0)]
+                cause = f", where the rate of {type(form).__name__} is 0 or infinite"
+                study.source.holding(roles.time).refuse(instant, roles.time, cause, "Move the event a little later.")
+            loss_of = partial(SmoothPoisson, n_strata=len(study.strata), form=form, end=end)
+            return replace(study, parts_of=partial(_smooth_parts, loss_of, is_shared), form=form)
+        edges = np.array([0.0, *cuts, _FOREVER * max([end, *cuts])])
 
         def with_strength(strength: float) -> Study:
             parts_of = partial(self._pieces, len(study.strata), edges, bins, is_shared, strength)
-            return replace(study, parts_of=parts_of, baseline_cuts=cuts)
+            return replace(study, parts_of=parts_of, form=form)
 
         if self.baseline_penalty is None:
             return with_strength(0.0)
@@ -113,8 +134,8 @@ class PoissonSieve(HazardRegression):
 
     def _refuse_mismatches(self) -> None:
         super()._refuse_mismatches()
-        if self.baseline is not None and self.baseline.smoothing:
-            raise ModelError("PoissonSieve cannot smooth its baseline. Use baseline_penalty.")
+        if self._is_smooth and (self.additive or self.baseline_penalty):
+            raise ModelError("additive and baseline_penalty need a Piecewise baseline without smoothing. Use one.")
         if (penalty := self.baseline_penalty) is not None:
             if penalty != TotalVariation(penalty.strength, rule=penalty.rule, folds=penalty.folds):
                 raise ModelError("The baseline_penalty takes only strength, rule and folds. Remove its other settings.")
@@ -122,6 +143,8 @@ class PoissonSieve(HazardRegression):
                 raise ModelError("The baseline_penalty needs pieces to join. Set baseline, as in Piecewise(pieces=20).")
 
     def _tables(self, study: Study, estimates: Estimates) -> dict[str, list[Row]]:
+        if self._is_smooth:
+            return smooth_tables(study, estimates) | super()._tables(study, estimates)
         at_means = self.baseline_penalty is not None and bool(study.bins.cuts)
         if at_means:
             study.notes.append("The baseline's rates are those at the covariates' means, where its penalty acts.")
@@ -132,8 +155,19 @@ class PoissonSieve(HazardRegression):
         strata = np.zeros(len(study.strata), int)
         strata[study.spells.stratum] = self._strata(study.source, study.spells.rows)
         coef, terms, loss = self._internal_coef(study), np.arange(len(study.terms)), 0.0
-        for part, baseline in zip(study.whole.parts, self._fit.state.baselines, strict=True):
+        for part, smooth in zip(study.whole.parts, self._fit.state.smooth, strict=False):
+            assert isinstance(part.loss, SmoothPoisson)
+            loss += part.loss.at_parameters(
+                study.whole.predictor(part, coef, terms), np.asarray(smooth.parameters)[strata]
+            )
+        for part, baseline in zip(study.whole.parts, self._fit.state.baselines, strict=False):
             lengths = np.diff(baseline.times, prepend=-1.0)
             rates = (np.asarray(baseline.climbs) / lengths).reshape(len(baseline.starts) - 1, -1)[strata].ravel()
             loss += loss_at_rates(part.loss, study.whole.predictor(part, coef, terms), rates)
         return loss
+
+
+def _smooth_parts(
+    loss_of: Callable[[Stays], RowLoss], is_shared: bool, cells: Iterator[Cell], n: float
+) -> Iterator[Part]:
+    return (Part.of(own, loss_of) for own in ([list(cells)] if is_shared else ([cell] for cell in cells)))

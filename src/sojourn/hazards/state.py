@@ -1,19 +1,22 @@
 """What a fitted hazard model keeps for its predictions. `docs/hazards.md` describes the saved form."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from sojourn.arrays import Bools, Floats, Ints
+from sojourn.baselines.kinds import AnyBaseline
 from sojourn.hazards.grids import Pieces, accumulated
 from sojourn.hazards.likelihood import Likelihood, Part
-from sojourn.hazards.losses import Fitted, LeastSquares, ones
+from sojourn.hazards.losses import Fitted, LeastSquares, SlotFitted, ones
+from sojourn.hazards.smooth import SmoothFitted
 from sojourn.records.design import Design
 
-FOREVER = 1e6  # times the length of follow-up: where the sieve's last piece is taken to end
 SAVED_EVENTS_A_KNOT = 10
 SAVED_STRATUM_SUBJECTS = 5
+SAVED_TINY_STRATA = 10  # more than these are matched sets or families, whose names are identifiers
 
 _KNOTS_IN_MEMORY = 5_000
 _KNOTS_SAVED = 200
@@ -42,6 +45,16 @@ class Baseline(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     crosses: list[list[float]] | None = None
 
 
+class Smooth(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """The parameters of the state's `form`, at its `centre`, for one outcome in the `bins` that share them."""
+
+    outcome: int
+    bins: list[int]
+    parameters: list[list[float]]  # (strata, parameters)
+    roots: list[list[list[float]]] | None = None  # of each stratum's covariance, given the coefficients
+    drifts: list[list[list[float]]] | None = None  # (strata, parameters, bins x terms): minus the derivatives
+
+
 class Errors(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """One outcome's coefficients have the covariance root @ root.T, with a row of `root` for each label."""
 
@@ -62,10 +75,12 @@ class HazardState(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
     centre: list[float]
     coefficients: list[list[list[float]]]  # (outcomes, bins, terms)
     undetermined: list[int]  # positions in the flattened coefficients
-    baselines: list[Baseline]
+    end: float  # of follow-up
+    baselines: list[Baseline] = []
+    smooth: list[Smooth] = []
+    form: AnyBaseline | None = None  # the sieve's baseline, with its cuts or knots settled
     cuts: list[float] = []
     ranks: int = 0
-    baseline_cuts: list[float] = []
     baseline_strength: float = 0.0
     drugs: list[str] = []
     step: float = 0.0  # over which moving exposure features are held; 0 if they are exact
@@ -77,8 +92,13 @@ def held(array: Any) -> Any:
     return array
 
 
-def baseline_of(likelihood: Likelihood, part: Part, fitted: Fitted, outcome: int, terms: Ints | None) -> Baseline:
+def baseline_of(
+    likelihood: Likelihood, part: Part, fitted: Fitted, outcome: int, terms: Ints | None
+) -> Baseline | Smooth:
     """With `terms`, include what intervals need."""
+    if isinstance(fitted, SmoothFitted):
+        return _smooth_of(likelihood, part, fitted, outcome, terms)
+    assert isinstance(fitted, SlotFitted)
     grid, loss = part.loss.grid, part.loss
     increments, is_rate = fitted.increments(), isinstance(grid, Pieces)
     is_kept = np.ones(len(grid), bool)
@@ -114,27 +134,51 @@ def baseline_of(likelihood: Likelihood, part: Part, fitted: Fitted, outcome: int
         def pooled(columns: Floats) -> Floats:
             return accumulated(np.searchsorted(knots, starts), sums(function(columns), slots[knots]))
 
-        blocks = [likelihood.mapped(pooled, part, block, terms) for block in part.blocks]
-        return np.vstack(blocks) / np.tile(np.where(factor > 0, factor, 1.0), len(blocks))[:, None]
+        return _on_users_scale(likelihood, part, terms, pooled)
 
-    factor = likelihood.features.factor[terms]
     crosses = running(loss.cross) if isinstance(loss, LeastSquares) else None
     drifts = running(fitted.drift)
     return msgspec.structs.replace(baseline, knots=held(knots), drifts=held(drifts), crosses=held(crosses))
 
 
+def _smooth_of(likelihood: Likelihood, part: Part, fitted: SmoothFitted, outcome: int, terms: Ints | None) -> Smooth:
+    parameters, roots, drifts = np.array(fitted.parameters), None, None
+    if terms is not None:
+        size = parameters.shape[1]
+        roots = np.array([np.pad(each.root, ((0, 0), (0, size - each.root.shape[1]))) for each in fitted.uncertainties])
+        drifts = _on_users_scale(likelihood, part, terms, fitted.drift)
+        drifts = drifts.T.reshape(*parameters.shape, len(drifts))
+    return Smooth(outcome, [block.bin for block in part.blocks], held(parameters), held(roots), held(drifts))
+
+
+def _on_users_scale(likelihood: Likelihood, part: Part, terms: Ints, linear: Callable[[Floats], Floats]) -> Floats:
+    factor = likelihood.features.factor[terms, None]
+    return np.vstack(
+        [likelihood.mapped(linear, part, block, terms) / np.where(factor > 0, factor, 1.0) for block in part.blocks]
+    )
+
+
 def shareable(state: HazardState) -> HazardState:
-    """Without the sums from which one person's covariates could be read, or the names of tiny strata."""
-    kept = (np.asarray(state.stratum_subjects) >= SAVED_STRATUM_SUBJECTS) | (len(state.strata) == 1)
+    """Without the sums from which one person's covariates could be read, or strata that may name people."""
+    is_tiny = np.asarray(state.stratum_subjects) < SAVED_STRATUM_SUBJECTS
+    kept = ~is_tiny | (is_tiny.sum() <= SAVED_TINY_STRATA)
     return msgspec.structs.replace(
         state,
         strata=[name for name, keep in zip(state.strata, kept, strict=True) if keep],
         stratum_subjects=held(np.asarray(state.stratum_subjects)[kept]),
-        baselines=[_shareable(baseline, kept) for baseline in state.baselines],
+        baselines=[_shareable(baseline, kept, is_tiny) for baseline in state.baselines],
+        smooth=[_of_strata(each, kept) for each in state.smooth],
     )
 
 
-def _shareable(baseline: Baseline, strata: Any) -> Baseline:
+def _of_strata(smooth: Smooth, strata: Bools) -> Smooth:
+    fields = {name: getattr(smooth, name) for name in ("parameters", "roots", "drifts")}
+    return msgspec.structs.replace(
+        smooth, **{name: np.asarray(own)[strata] for name, own in fields.items() if own is not None}
+    )
+
+
+def _shareable(baseline: Baseline, strata: Bools, is_tiny: Bools) -> Baseline:
     sizes = np.diff(baseline.starts)
     slots = np.repeat(strata, sizes)
     changes: dict[str, Any] = {"starts": np.r_[0, np.cumsum(sizes[strata])]}
@@ -147,7 +191,7 @@ def _shareable(baseline: Baseline, strata: Any) -> Baseline:
         changes["knots"] = (np.cumsum(slots) - 1)[knots[chosen]]
         for name in ("drifts", "crosses"):
             if (values := getattr(baseline, name)) is not None:
-                changes[name] = np.reshape(values, (-1, len(knots)))[:, chosen]
+                changes[name] = (np.reshape(values, (-1, len(knots))) * ~np.repeat(is_tiny, sizes)[knots])[:, chosen]
     return msgspec.structs.replace(baseline, **changes)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sojourn.arrays import Bools, Floats, Ints
+from sojourn.baselines.kinds import AnyBaseline
 from sojourn.engine.threads import each
 from sojourn.hazards.likelihood import Likelihood, Part
 from sojourn.hazards.varying import Bins, Cell
@@ -38,7 +39,7 @@ class Study:
     notes: list[str]
     parts_of: Callable[[Iterator[Cell], float], Iterator[Part]]  # of one outcome's cells and their n
     details: dict[str, Any] = field(default_factory=dict)
-    baseline_cuts: list[float] = field(default_factory=list)
+    form: AnyBaseline | None = None  # the sieve's baseline
 
     @property
     def n(self) -> float:

@@ -159,7 +159,8 @@ def _maximum_likelihood(study: Study, outcome: int, labels: Ints, loss: Tied) ->
             return minimize(loss, rough.parameters, rough.coordinates)
     neutral = [loss.likelihood.neutral(part, loss.terms) for part in loss.likelihood.parts]
     loss.likeness = loss.information(neutral)
-    return minimize(loss, np.zeros(loss.size), Coordinates.whitening(loss.likeness / max(events, 1e-300)))
+    coordinates = Coordinates.whitening(loss.likeness / max(events, 1e-300))
+    return minimize(loss, np.zeros(loss.size), coordinates, most_hessians=10)
 
 
 def _cluster_scores(part: Part, fitted: Fitted, clusters: Ints, count: int, columns: Floats) -> Floats:

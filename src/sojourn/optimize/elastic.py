@@ -22,16 +22,16 @@ class ElasticSolver:
 
     def minimise(self, coef: Floats, gradient: Floats, l1: Floats, l2: Floats, tolerance: Floats) -> None:
         """Move `coef` to the minimum, and the quadratic's `gradient` with it."""
-        if not np.array_equal(l2, self._l2):
-            self._inverse, self._l2 = None, l2
+        if not ((l2 <= self._l2) & (l2 >= 0.7 * self._l2)).all():  # an inverse with a little more ridge will do
+            self._inverse = None
         for sweeps in (_TRIAL_SWEEPS, 100, 1_000, 10_000):
             if self._inverse is None:
                 if _descend(self.matrix, coef, gradient, l1, l2, tolerance, sweeps):
                     return
-                self._invert(np.flatnonzero(coef))
+                self._invert(np.flatnonzero(coef), l2)
             if self._inverse is not None:
                 self._count = _pivot(
-                    self.matrix, self._inverse, self._members, self._count, coef, gradient, l1, l2, tolerance
+                    self.matrix, self._inverse, self._l2, self._members, self._count, coef, gradient, l1, l2, tolerance
                 )
                 if self._count >= 0:
                     return
@@ -42,8 +42,9 @@ class ElasticSolver:
         if self._inverse is not None:
             _sherman_morrison(self._inverse, vector[self._members[: self._count]], factor)
 
-    def _invert(self, support: Ints) -> None:
+    def _invert(self, support: Ints, l2: Floats) -> None:
         self._count = count = len(support)
+        self._l2 = l2
         self._members[:count], self._inverse = support, np.empty(self.matrix.shape)
         if count:
             face = self.matrix.take(support, axis=0).take(support, axis=1)
@@ -80,6 +81,7 @@ def _descend(
 def _pivot(
     matrix: Floats,
     inverse: Floats,
+    ridge: Floats,
     members: Ints,
     count: int,
     coef: Floats,
@@ -90,6 +92,7 @@ def _pivot(
 ) -> int:
     """Admit the violators, go to the minimum on the support, dropping what reaches 0, and repeat.
 
+    `inverse` is that of matrix + diag(ridge) on the members.
     Returns the size of the support at the minimum, or -1 if rounding error in the inverse stopped the progress.
     """
     size = len(coef)
@@ -109,7 +112,7 @@ def _pivot(
                 for i in range(count):
                     vector[i] = matrix[j, members[i]]
                 inverse_column = _times(inverse, vector[:count], newton)
-                pivot = matrix[j, j] + l2[j] - _dot(vector[:count], inverse_column)
+                pivot = matrix[j, j] + ridge[j] - _dot(vector[:count], inverse_column)
                 if not pivot > 1e-9 * matrix[j, j]:
                     return -1
                 newton[count], members[count], count = -1.0, j, count + 1

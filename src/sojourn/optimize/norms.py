@@ -69,7 +69,7 @@ class Fused(Norm):
         return _anchored_denoise(point.swapaxes(1, 2), (self.links * step).swapaxes(1, 2)).swapaxes(1, 2)
 
     def levelled(self, curvature: Floats) -> Floats:
-        return cast(Floats, curvature.max(axis=1, keepdims=True))
+        return np.where(self.links.any(axis=1, keepdims=True), curvature.max(axis=1, keepdims=True), curvature)
 
     def of_terms(self, terms: Ints) -> Norm:
         return Fused(self.links[..., terms])
@@ -113,7 +113,7 @@ class Grouped(Norm):
     def levelled(self, curvature: Floats) -> Floats:
         most = np.zeros(len(self.weights))
         np.maximum.at(most, self.groups, curvature.max(axis=(0, 1)))
-        return most[self.groups][None, None]
+        return np.where(self.weights[self.groups] > 0, most[self.groups], curvature)
 
     def of_terms(self, terms: Ints) -> Norm | None:
         return Grouped(self.groups[terms], self.weights) if len(self.weights) == len(self.groups) else None
@@ -135,12 +135,12 @@ class Spectral(Norm):
     def prox(self, point: Floats, step: Floats) -> Floats:
         left, sizes, right = np.linalg.svd(self._matrix(point), full_matrices=False)
         coef = point.copy()
-        shrunk = left * np.maximum(sizes - self.weight * step.max(), 0) @ right
+        shrunk = left * np.maximum(sizes - self.weight * step[..., self.terms].max(initial=0.0), 0) @ right
         coef[..., self.terms] = shrunk.reshape(*point.shape[:2], -1)
         return coef
 
     def levelled(self, curvature: Floats) -> Floats:
-        return np.full((1, 1, curvature.shape[-1]), curvature.max())
+        return np.where(self.terms, curvature[..., self.terms].max(initial=0.0), curvature)
 
     def _matrix(self, coef: Floats) -> Floats:
         return coef[..., self.terms].reshape(len(coef), -1)
@@ -159,7 +159,7 @@ class Steady(Norm):
         return np.where(self.terms, point.mean(axis=1, keepdims=True), point)
 
     def levelled(self, curvature: Floats) -> Floats:
-        return cast(Floats, curvature.max(axis=1, keepdims=True))
+        return np.where(self.terms, curvature.max(axis=1, keepdims=True), curvature)
 
     def of_terms(self, terms: Ints) -> Norm:
         return Steady(self.terms[terms])

@@ -16,6 +16,7 @@ Method = Literal["auto", "fista"]
 TOLERANCE = 1e-6  # on the optimality conditions, in units of the loss's `spread`
 _OVERWHELMING = 1e100
 _MOST_STEPS = 5_000
+_MOST_NEWTON_STEPS = 300
 _LEAST_TERMS = 250  # a smaller working set saves less than it costs to enlarge
 _LOOK_AHEAD = 0.25  # spare places go to terms that would be needed at this share of the strength
 
@@ -149,7 +150,7 @@ class PathSolver:
             return converged
         recent = deque([point.value + strength * model.norm.value(coef)], maxlen=Diagonal.memory)
         last_gap, age = np.inf, 0
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MOST_NEWTON_STEPS if isinstance(model, Blocks) else _MOST_STEPS):
             gap = (violation(coef, point.gradient, model.norm, strength, model.step) / tolerance).max(initial=0.0)
             if converged := bool(gap <= 1):
                 break

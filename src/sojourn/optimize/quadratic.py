@@ -47,10 +47,11 @@ class Blocks(Diagonal):
         if not isinstance(self.norm, Elastic):
             slope = lambda point: gradient + self._times(point - coef)  # noqa: E731
             return fista(slope, coef, self.norm, strength, self.step, tolerance, most_steps=2_000)[0]
-        coef, gradient, l2 = coef.copy(), gradient.copy(), strength * self.norm.l2
+        best, slopes, l2 = coef.copy(), gradient.copy(), strength * self.norm.l2
         for cell, solver in self._solvers.items():
-            solver.minimise(coef[cell], gradient[cell], strength * self.norm.l1[cell], l2, tolerance)
-        return coef
+            solver.minimise(best[cell], slopes[cell], strength * self.norm.l1[cell], l2, tolerance)
+        is_bounded = (np.abs(best) < 1e100).all()  # a loss that is not convex may have no minimum
+        return best if is_bounded else super().minimum(coef, gradient, strength, tolerance)
 
     def learn(self, move: Floats, change: Floats) -> None:
         expected = self._times(move)

@@ -83,11 +83,11 @@ class Features(ABC):
         return sums * self.factor[terms] ** (1 + squared)
 
     @abstractmethod
-    def block(self, terms: Ints, rows: Ints) -> Floats:
+    def block(self, terms: Ints, rows: Rows) -> Floats:
         """X[rows, terms].T, dense."""
 
     @abstractmethod
-    def gram(self, weights: Floats, terms: Ints, rows: Ints) -> Floats:
+    def gram(self, weights: Floats, terms: Ints, rows: Rows) -> Floats:
         """X' diag(weights) X over `rows` and `terms`. No weight is negative, except by rounding."""
 
     @property
@@ -138,22 +138,22 @@ class Dense(Features):
         moments = each(lambda part: products.moments(self._stored[part]), self._column_tasks(width, length))
         super().__init__(length, centre, np.hstack(list(moments)))
 
-    def block(self, terms: Ints, rows: Ints, row_factors: Floats | None = None, kind: Any = np.float64) -> Floats:
-        out = np.empty((len(terms), len(rows)), kind)
-        row_factors = np.ones(len(rows)) if row_factors is None else row_factors
-        products.pick(self._stored, terms, rows, self._shift, self.factor, row_factors, out)
+    def block(self, terms: Ints, rows: Rows, kind: Any = np.float64) -> Floats:
+        out = np.empty((len(terms), count_of(rows)), kind)
+        first, listed = (rows.start, terms[:0]) if isinstance(rows, slice) else (0, rows)
+        products.pick(self._stored, terms, first, listed, self._shift, self.factor, out)
         return out
 
-    def gram(self, weights: Floats, terms: Ints, rows: Ints) -> Floats:
+    def gram(self, weights: Floats, terms: Ints, rows: Rows) -> Floats:
         def part_gram(part: slice) -> Floats:
-            sums = np.zeros((len(terms), len(terms)))
-            for chunk in slices(part.stop - part.start, max(1_000, _CELLS_IN_CACHE // max(len(terms), 1))):
-                roots = np.sqrt(np.abs(weights[part][chunk]))
-                block = self.block(terms, rows[part][chunk], roots, self.precision)
-                sums += block @ block.T
+            sums, roots = np.zeros((len(terms), len(terms))), np.sqrt(np.abs(weights[part])).astype(self.precision)
+            for chunk in slices(len(roots), max(1_000, _CELLS_IN_CACHE // max(len(terms), 1))):
+                block = self.block(terms, _within(_within(rows, part), chunk), self.precision)
+                block *= roots[chunk]
+                sums += np.dot(block, block.T)  # unlike @, dot lets other threads run however small the result
             return sums
 
-        return total(part_gram, slices(len(rows), max(2_000, _CELLS_A_TASK // max(len(terms), 1))))
+        return total(part_gram, slices(len(weights), max(2_000, _CELLS_A_TASK // max(len(terms), 1))))
 
     def _times(self, coef: Floats, terms: Ints, constant: float, span: slice, out: Floats) -> None:
         def fill(part: slice) -> None:
@@ -195,16 +195,16 @@ class Sparse(Features):
         ]
         self.centre = np.where(is_far, self.mean, 0.0)
 
-    def block(self, terms: Ints, rows: Ints) -> Floats:
+    def block(self, terms: Ints, rows: Rows) -> Floats:
         out = np.zeros((len(terms), self.length))
         for span, packed in self._touching(_span(rows)):
             products.sparse_pick(*packed, terms, span.start, out)
-        out = out if len(rows) == self.length and (np.diff(rows) > 0).all() else out.take(rows, axis=1)
+        out = np.ascontiguousarray(out[:, rows])
         out -= self._shift[terms, None]
         out *= self.factor[terms, None]
         return out
 
-    def gram(self, weights: Floats, terms: Ints, rows: Ints) -> Floats:
+    def gram(self, weights: Floats, terms: Ints, rows: Rows) -> Floats:
         if len(terms) * self.length < _CELLS_A_TASK:
             block = self.block(terms, rows) * np.sqrt(np.abs(weights))
             return block @ block.T
@@ -236,6 +236,10 @@ class Sparse(Features):
 
 def _pointers(panel: Any) -> Ints:
     return np.asarray(panel.indptr, np.uint64)
+
+
+def _within(rows: Rows, some: slice) -> Rows:
+    return slice(rows.start + some.start, rows.start + some.stop) if isinstance(rows, slice) else rows[some]
 
 
 def _span(rows: Rows) -> slice:

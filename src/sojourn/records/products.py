@@ -52,21 +52,14 @@ def moments(stored: Floats) -> Floats:
 
 
 @kernel
-def pick(
-    stored: Floats, terms: Ints, rows: Ints, shift: Floats, factor: Floats, row_factors: Floats, out: Floats
-) -> None:
-    is_run = True
-    for i in range(1, len(rows)):
-        is_run &= rows[i] == rows[0] + i
+def pick(stored: Floats, terms: Ints, first: int, rows: Ints, shift: Floats, factor: Floats, out: Floats) -> None:
+    """Shift and scale some columns at `rows` or, if there are none, at a run of rows from `first`."""
     for j in range(len(terms)):
-        column, target, less, times = stored[terms[j]], out[j], shift[terms[j]], factor[terms[j]]
-        if is_run and len(rows):
-            column = column[rows[0] :]
-            for i in range(len(rows)):
-                target[i] = (column[i] - less) * times * row_factors[i]
-        else:
-            for i in range(len(rows)):
-                target[i] = (column[np.uint64(rows[i])] - less) * times * row_factors[i]
+        column, target, less, times = stored[terms[j], first:], out[j], shift[terms[j]], factor[terms[j]]
+        for i in range(len(rows)):
+            target[i] = (column[np.uint64(rows[i])] - less) * times
+        for i in range(0 if len(rows) else len(target)):
+            target[i] = (column[i] - less) * times
 
 
 @kernel

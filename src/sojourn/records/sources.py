@@ -140,7 +140,7 @@ class Covariates:
             is_plain = all(isinstance(kind, np.dtype) and kind.kind in "iufb" for kind in set(chosen.dtypes))
             matrix = chosen.to_numpy(float) if is_plain else None
         else:
-            return None
+            matrix = self.source.table.plain_numbers(columns)
         return None if matrix is None or not np.isfinite(matrix.sum()) else _as_matrix(matrix)
 
     def _refuse_identifiers(self, formula: str) -> None:

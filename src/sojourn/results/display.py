@@ -72,7 +72,7 @@ def _layout(result: Result) -> _Layout:
         for name, value in result.details.items()
         if isinstance(value, str | int | float)
     ]
-    rows = parameter_rows(result, level=0.95)
+    rows = _steps(parameter_rows(result, level=0.95))
     shown = [row for row in rows if not (row["estimate"] == 0 and row["se"] is None and not row.get("note"))]
     notes = cautions(result) + result.notes
     if len(shown) < len(rows):
@@ -81,7 +81,24 @@ def _layout(result: Result) -> _Layout:
     scale = " / ".join(name for key, name in scales.items() if any(key in row for row in shown))
     headings = [scale] * bool(scale) + ["95% interval", "estimate", "se", "p"]
     groups = [(title, [_line(row, bool(scale)) for row in group]) for title, group in groupby(shown, title_of)]
+    lines = [line for _, group in groups for line in group]
+    if lines and not any(line.cells[-2] for line in lines):  # with no errors there are no intervals or p-values
+        for cells in [headings, *(line.cells for line in lines)]:
+            cells[-4:] = [cells[-3]]
     return _Layout([f"{result.model}: {counts}", *textwrap.wrap(", ".join(facts), _WIDTH)], headings, groups, notes)
+
+
+def _steps(rows: list[Row]) -> list[Row]:
+    """Join neighbouring pieces of time that have the very same estimate."""
+    joined: list[Row] = []
+    for row in rows:
+        last = joined[-1] if joined else {}
+        follows = row.get("start") is not None and last.get("end") == row["start"] and row["estimate"] is not None
+        if follows and last | {"start": row["start"], "end": row.get("end")} == row:
+            joined[-1] = last | {"end": row.get("end")}
+        else:
+            joined.append(row)
+    return joined
 
 
 def _line(row: Row, has_scale: bool) -> _Line:
