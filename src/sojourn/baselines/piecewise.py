@@ -1,31 +1,62 @@
 """Rates that are constant between cuts."""
 
 from collections.abc import Sequence
+from itertools import pairwise
+from typing import Self
 
 import numpy as np
+from msgspec.structs import replace
 
 from sojourn.arrays import Floats
+from sojourn.baselines.base import Baseline, Curve, Quantity, check_smoothing, difference_penalty, linear_in
 from sojourn.errors import ModelError
-from sojourn.settings import Choice
 
 MAX_PIECES = 200
 
 
-class Piecewise(Choice, frozen=True):
+class Piecewise(Baseline, frozen=True):
     """A constant rate on each piece (start, end].
 
     Give the `cuts` on the time column's scale, or a number of `pieces` to be cut where they share the events equally.
-    With neither, the rate is constant throughout.
+    With neither, the rate is constant throughout. `smoothing` / 2 times the sum of the squared differences, of this
+    `order`, between the pieces' log rates is taken from the log-likelihood.
     """
 
     cuts: Sequence[float] | None = None
     pieces: int | None = None
+    smoothing: float = 0.0
+    order: int = 1
 
     def __post_init__(self) -> None:
-        check_cuts(type(self).__name__, self.cuts, self.pieces)
+        check_cuts("Piecewise", self.cuts, self.pieces)
+        check_smoothing("Piecewise", self.smoothing, self.order)
 
     def cuts_for(self, event_times: Floats) -> Floats:
         return choose_cuts(self.cuts, self.pieces or 1, event_times)
+
+    def fixed(self, event_times: Floats, begin: float, end: float) -> Self:
+        return replace(self, cuts=self.cuts_for(event_times).tolist(), pieces=None)
+
+    @property
+    def needs_events(self) -> bool:
+        return self.pieces is not None
+
+    @property
+    def breaks(self) -> Floats:
+        return np.array([] if self.cuts is None else self.cuts, float)
+
+    def constant(self, log_rate: float) -> Floats:
+        return np.full(len(self.breaks) + 1, log_rate)
+
+    def log_rate(self, times: Floats) -> Curve:
+        return linear_in(np.eye(self.size)[:, np.searchsorted(self.breaks, times)])
+
+    def described(self, parameters: Floats) -> list[Quantity]:
+        pieces = zip(pairwise([0, *self.breaks.tolist(), None]), parameters, np.eye(self.size), strict=True)
+        return [Quantity({"start": start, "end": end}, value, unit) for (start, end), value, unit in pieces]
+
+    def roughness(self) -> Floats:
+        return difference_penalty(self.size, self.smoothing, self.order)
 
 
 def check_cuts(owner: str, cuts: Sequence[float] | None, pieces: int | None) -> None:

@@ -2,19 +2,25 @@
 
 import sys
 import warnings
+from collections.abc import Callable
 
 from cyclopts import App
 
 from sojourn import __version__
+from sojourn.cli.compare import compare
 from sojourn.cli.demo import demo
 from sojourn.cli.fit import fit
+from sojourn.cli.predict import predict
+from sojourn.cli.rows import rows
+from sojourn.cli.simulate import simulate
 from sojourn.errors import FitWarning, SojournError
 
 app = App(
     name="sojourn", help="Learn event rates from longitudinal records.", version=__version__, help_format="plaintext"
 )
-app.command(fit)
-app.command(demo)
+_COMMANDS: list[Callable[..., object]] = [demo, fit, predict, simulate, compare, rows]
+for order, command in enumerate(_COMMANDS):
+    app.command(command, sort_key=order)
 
 
 def main(arguments: list[str] | None = None) -> int:

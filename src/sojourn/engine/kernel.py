@@ -44,6 +44,11 @@ def inner(function: Function) -> Function:
     return cast(Function, register_jitable(_nrt=False, **_OPTIONS)(function))
 
 
+def inlined(function: Function) -> Function:
+    """An `inner` function that is so hot that a call would cost more than its work."""
+    return cast(Function, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function))
+
+
 @cache
 def _digest(file: Path) -> str:
     """Fingerprint a source file and the package's modules that it imports, directly or not."""

@@ -202,20 +202,19 @@ def lane_of(_: Any, vector: Any, lane: Any) -> Any:
 
 
 @intrinsic
-def gather(_: Any, table: Any, rows: Any, at: Any, column: Any) -> Any:
-    """table[rows[at, lane], column] in each lane. Both arrays are C-contiguous, and `rows` has WIDTH columns."""
+def gather(_: Any, values: Any, indices: Any, row: Any) -> Any:
+    """values[indices[row, lane]] in each lane. `values` has one axis, of any stride; `indices` is C-contiguous."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        cells, indices = (context.make_array(signature.args[i])(context, builder, values[i]) for i in (0, 1))
-        at, column = (context.cast(builder, values[i], signature.args[i], types.intp) for i in (2, 3))
-        stride = cgutils.unpack_tuple(builder, cells.shape)[1]
-        first_cell = builder.gep(cells.data, [column])
-        first_index = builder.gep(indices.data, [builder.mul(at, at.type(WIDTH))])
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source, places = (context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 1))
+        row = context.cast(builder, arguments[2], signature.args[2], types.intp)
+        first = builder.gep(places.data, [builder.mul(row, row.type(WIDTH))])
         vector = _VECTOR(ir.Undefined)
         for lane in map(ir.IntType(32), range(WIDTH)):
-            row = context.cast(builder, builder.load(builder.gep(first_index, [lane])), rows.dtype, types.intp)
-            cell = builder.load(builder.gep(first_cell, [builder.mul(row, stride)]))
-            vector = builder.insert_element(vector, cell, lane)
+            index = context.cast(builder, builder.load(builder.gep(first, [lane])), indices.dtype, types.intp)
+            cell = cgutils.get_item_pointer(context, builder, values, source, [index])
+            vector = builder.insert_element(vector, builder.load(cell), lane)
         return vector
 
-    return (lanes(table, rows, at, column), emit) if _holds_lanes(table) and rows.layout == "C" else None
+    suits = values.ndim == 1 and values.dtype == types.float64 and indices.layout == "C"
+    return (lanes(values, indices, row), emit) if suits else None

@@ -1,7 +1,9 @@
 """One part of a subject's state, as the user describes it."""
 
 from collections.abc import Sequence
+from typing import Literal
 
+from sojourn.baselines.kinds import AnyBaseline
 from sojourn.settings import Settings
 
 State = str | int | float | bool
@@ -18,7 +20,7 @@ class Component(Settings, frozen=True):
     states
         The first is the reference level when this is a parent. Left out: those in the data.
     parents
-        The components whose states change this one's rates.
+        The components whose states change this one's rates, or "auto" to learn them.
     transitions
         (from, to) pairs. Left out: every pair, except out of a terminal state.
     thresholds
@@ -35,11 +37,15 @@ class Component(Settings, frozen=True):
         States that stop the whole process.
     exact
         States whose entry is timed by the first row that shows them.
+    baseline
+        Replaces the model's for this component.
+    formulas
+        Formulas for single transitions, by "from -> to".
     """
 
     name: str
     states: Sequence[State] | None = None
-    parents: Sequence[str] = ()
+    parents: Sequence[str] | Literal["auto"] = ()
     transitions: Pairs | None = None
     thresholds: Sequence[float] | None = None
     covariates: str | list[str] | None = None
@@ -48,3 +54,5 @@ class Component(Settings, frozen=True):
     continuous: bool = False
     terminal: Sequence[State] = ()
     exact: Sequence[State] | None = None
+    baseline: AnyBaseline | None = None
+    formulas: dict[str, str] | None = None

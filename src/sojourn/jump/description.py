@@ -1,11 +1,14 @@
-"""The settings that describe a jump process and its table, apart from how it is fitted."""
+"""The settings of a jump process."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import Literal
 
-from sojourn.baselines.piecewise import Piecewise
+from sojourn.baselines.kinds import AnyBaseline
 from sojourn.jump.component import Component
+from sojourn.jump.constraints import Fixed, Shared
 from sojourn.jump.visits import Roles
+from sojourn.optimize.penalties import ElasticNet, GroupLasso, Lasso
 
 
 @dataclass(eq=False, repr=False)
@@ -15,10 +18,20 @@ class Description:
     subject: str = "id"
     time: str = "time"
     covariates: str | list[str] | None = None
-    baseline: Piecewise | None = None
+    baseline: AnyBaseline | None = None
+    parents: Literal["auto"] | None = None
+    constraints: Sequence[Fixed | Shared] = ()
+    chain: Literal["single jumps", "simultaneous jumps"] | None = None
     origin: str | None = None
     day_first: bool | None = None
     measured_at_death: bool = False
+    weights: str | None = None
+    cluster: str | None = None
+    robust: bool | None = None
+    penalty: Lasso | ElasticNet | GroupLasso | None = None
+    inference: Literal["auto", "exact", "sampled"] = "auto"
+    solver: Literal["newton", "em"] = "newton"
+    random_state: int = 0
 
     @property
     def _roles(self) -> Roles:
@@ -27,3 +40,8 @@ class Description:
     @property
     def _columns(self) -> list[str]:
         return [self.subject, self.time, *(component.name for component in self.components)]
+
+    @property
+    def _learners(self) -> list[str]:
+        """The components whose parents are to be learned."""
+        return [each.name for each in self.components if (each.parents or self.parents) == "auto"]

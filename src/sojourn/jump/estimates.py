@@ -7,7 +7,7 @@ import numpy as np
 from sojourn.arrays import Floats
 from sojourn.jump.rates import Rates
 from sojourn.optimize.uncertainty import Uncertainty, Verdict
-from sojourn.results.result import Row, finite
+from sojourn.results.result import MEASURES, Row, finite
 
 _NO_INFORMATION = "the data has no information on it"
 
@@ -16,87 +16,103 @@ class Solution(NamedTuple):
     parameters: Floats
     uncertainty: Uncertainty | None  # None if the fit did not converge
     runaway: Floats  # how far each parameter went in directions where the likelihood is flat
+    constant: frozenset[int] = frozenset()  # the features that never vary
 
 
-def tables(rates: Rates, solution: Solution, constant: set[int]) -> dict[str, list[Row]]:
-    """`constant` holds the features that never vary."""
-    baseline = _baseline(rates, solution, constant)
-    found = {"coefficients": _coefficients(rates, solution, constant, baseline), "baseline": baseline}
-    return found | _emissions(rates, solution)
+def tables(rates: Rates, solution: Solution, errors: bool = True) -> dict[str, list[Row]]:
+    found = {"coefficients": _coefficients(rates, solution)} | _baselines(rates, solution) | _emissions(rates, solution)
+    for table, rows in found.items() if not errors else ():
+        for row in rows:
+            row[MEASURES[table][1]] = None
+    return found
 
 
-def baseline_gradients(rates: Rates, constant: set[int]) -> Floats:
-    """The log baselines at covariates 0 are these rows times the parameters.
+def centring(
+    rates: Rates, transition: int, parameters: Floats, constant: frozenset[int] = frozenset()
+) -> tuple[float, Floats]:
+    """How much higher a log rate is at the covariates' centre than at 0, and the gradient of that.
 
     A constant covariate stays at its one value, where the rates are known.
     """
-    blueprint = rates.blueprint
-    gradients = np.eye(rates.first_weight, rates.size)
-    for effect in blueprint.effects:
-        if effect.feature not in constant:
-            shift = blueprint.centre[effect.feature] / blueprint.spread[effect.feature]
-            gradients[rates.baseline_of(effect.transition), rates.index_of(effect)] -= shift
-    return gradients
+    blueprint, shift, gradient = rates.blueprint, 0.0, np.zeros(rates.size)
+    for effect in rates.effects[transition]:
+        if effect.weight is None or effect.feature not in constant:
+            distance = blueprint.centre[effect.feature] / blueprint.spread[effect.feature]
+            shift += distance * rates.weight_of(effect, parameters)
+            if effect.weight is not None:
+                gradient[rates.index_of(effect)] += distance
+    return shift, gradient
 
 
 class _Judged(NamedTuple):
-    value: float
     error: float | None
     verdict: Verdict | None
     drift: float
 
 
 def _judge(solution: Solution, gradients: Floats) -> list[_Judged]:
-    values, drifts = gradients @ solution.parameters, gradients @ solution.runaway
     if solution.uncertainty is None:
-        return [_Judged(value, None, None, 0.0) for value in values]
+        return [_Judged(None, None, 0.0)] * len(gradients)
     errors, verdicts = solution.uncertainty.errors(gradients)
-    return list(map(_Judged, values.tolist(), map(finite, errors), map(Verdict, verdicts), drifts))
+    return list(map(_Judged, map(finite, errors), map(Verdict, verdicts), gradients @ solution.runaway))
 
 
-def _baseline(rates: Rates, solution: Solution, constant: set[int]) -> list[Row]:
-    rows: list[Row] = []
-    at_zero = _judge(solution, baseline_gradients(rates, constant))
-    at_centre = _judge(solution, np.eye(rates.first_weight, rates.size))
-    for k, transition in enumerate(rates.graph.transitions):
-        bounds = [0, *rates.cuts[k].tolist(), None]
-        for piece, index in enumerate(rates.baseline_of(k)):
-            judged, typical = at_zero[index], at_centre[index]
-            row: Row = {**rates.graph.labels(transition), "start": bounds[piece], "end": bounds[piece + 1]}
-            if judged.verdict == Verdict.DETERMINED:
-                rate = float(np.exp(min(judged.value, 709)))
-                rows.append(row | {"rate": rate, "log_rate": judged.value, "log_rate_se": judged.error})
-                continue
-            if judged.verdict is None:
-                note = "not converged"
-            elif judged.verdict == Verdict.VOID or typical.verdict == Verdict.DETERMINED:
-                note = "it depends on an effect that has no estimate"
+def _baselines(rates: Rates, solution: Solution) -> dict[str, list[Row]]:
+    found: dict[str, list[Row]] = {"baseline": []}
+    for k, (transition, baseline) in enumerate(zip(rates.graph.transitions, rates.baselines, strict=True)):
+        own, level = rates.baseline_of(k), np.zeros(baseline.size) if baseline.level is None else baseline.level
+        shift, by_weights = centring(rates, k, solution.parameters, solution.constant)
+        quantities = baseline.described(solution.parameters[own] - shift * level)
+        at_centre = np.zeros((len(quantities), rates.size))
+        at_centre[:, own] = [quantity.gradient for quantity in quantities]
+        at_zero = at_centre - np.outer(at_centre[:, own] @ level, by_weights)
+        for quantity, judged, typical in zip(
+            quantities, _judge(solution, at_zero), _judge(solution, at_centre), strict=True
+        ):
+            value = finite(quantity.value) if judged.verdict == Verdict.DETERMINED else None
+            row: Row = {**rates.graph.labels(transition), **quantity.labels}
+            if quantity.is_rate:
+                rate = None if value is None else float(np.exp(min(value, 709)))
+                row |= {"rate": rate, "log_rate": value, "log_rate_se": judged.error}
             else:
-                note = _by_drift(typical.drift, "the rate runs to 0", "the rate runs to infinity")
-            rows.append(row | {"rate": None, "log_rate": None, "log_rate_se": None, "note": note})
-    return rows
+                row |= {"estimate": value, "se": judged.error}
+            if judged.verdict is None:
+                row["note"] = "not converged"
+            elif value is None and (judged.verdict == Verdict.VOID or typical.verdict == Verdict.DETERMINED):
+                row["note"] = "it depends on an effect that has no estimate"
+            elif value is None:
+                drift = typical.drift * quantity.is_rate
+                row["note"] = _by_drift(drift, "the rate runs to 0", "the rate runs to infinity")
+            found.setdefault("baseline" if quantity.is_rate else "shape", []).append(row)
+    return found
 
 
-def _coefficients(rates: Rates, solution: Solution, constant: set[int], baseline: list[Row]) -> list[Row]:
+def _coefficients(rates: Rates, solution: Solution) -> list[Row]:
     blueprint, rows = rates.blueprint, []
     gradients = np.zeros((len(blueprint.effects), rates.size))
     for gradient, effect in zip(gradients, blueprint.effects, strict=True):
-        gradient[rates.index_of(effect)] = 1 / blueprint.spread[effect.feature]
+        if effect.weight is not None:
+            gradient[rates.index_of(effect)] = 1
     for effect, judged in zip(blueprint.effects, _judge(solution, gradients), strict=True):
+        spread = blueprint.spread[effect.feature]
         row: Row = {**rates.graph.labels(rates.graph.transitions[effect.transition]), "term": effect.term}
-        if judged.verdict == Verdict.DETERMINED:
-            rows.append(row | {"estimate": judged.value, "se": judged.error})
-            continue
-        if judged.verdict is None:
-            note = "not converged"
+        row |= {"estimate": rates.weight_of(effect, solution.parameters) / spread, "se": None}
+        if effect.weight is None:
+            row["note"] = "fixed"
+        elif judged.error is not None:
+            row["se"] = judged.error / spread
+        elif judged.verdict is None:
+            row |= {"estimate": None, "note": "not converged"}
         elif judged.verdict == Verdict.VOID:
-            note = "the covariate is constant" if effect.feature in constant else "collinear with other terms"
+            is_constant = effect.feature in solution.constant
+            row |= {
+                "estimate": None,
+                "note": "the covariate is constant" if is_constant else "collinear with other terms",
+            }
         else:
-            drift = judged.drift * blueprint.spread[effect.feature]
-            note = _by_drift(
-                drift, "separation: the hazard ratio runs to 0", "separation: the hazard ratio runs to infinity"
-            )
-        rows.append(row | {"estimate": None, "se": None, "note": note})
+            cause = "separation: the hazard ratio runs to"
+            row |= {"estimate": None, "note": _by_drift(judged.drift, f"{cause} 0", f"{cause} infinity")}
+        rows.append(row)
     return rows
 
 

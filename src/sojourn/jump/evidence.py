@@ -16,13 +16,25 @@ def usable(visits: Visits, graph: Graph, measured_at_death: bool) -> Visits:
 
     Components whose every jump is timed get their state in every row.
     """
-    visits = _followed(_until_death(visits, graph, measured_at_death))
-    codes = visits.codes.copy()
-    for node, cells in zip(graph.nodes, codes, strict=True):
-        if node.fully_timed and not cells.all():
-            _fill_path(cells, node, visits)
-    visits = with_covariates(replace(visits, codes=codes))
-    return _followed(visits)
+    return _followed(with_covariates(_with_paths(_followed(_until_death(visits, graph, measured_at_death)), graph)))
+
+
+def with_future(visits: Visits, graph: Graph, measured_at_death: bool) -> Visits:
+    """As `usable`, but the living keep their later rows, which give a path of covariates; and nobody is left out."""
+    visits = _until_death(visits, graph, measured_at_death)
+    latest = visits.latest(np.logical_or.reduce(visits.codes))
+    lasts = history_ends(visits)
+    is_future = np.arange(len(visits)) > visits.spread(lasts)
+    keep = (latest >= 0) | visits.spread(latest[lasts] < 0)
+    keep &= ~(is_future & visits.spread(np.logical_or.reduce(deaths(visits, graph)[:, lasts])))
+    visits = _with_paths(visits.where(keep), graph)
+    return replace(visits, codes=visits.codes * ~is_future[keep])
+
+
+def history_ends(visits: Visits) -> Ints:
+    """Each subject's last row that shows a state, or else their first."""
+    shown_at = np.where(np.logical_or.reduce(visits.codes), np.arange(len(visits)), 0)
+    return np.maximum(np.maximum.reduceat(shown_at, visits.starts[:-1]), visits.starts[:-1])
 
 
 def entries(visits: Visits, graph: Graph) -> Bools:
@@ -124,6 +136,14 @@ def _followed(visits: Visits) -> Visits:
         return visits
     latest = visits.latest(shows)
     return visits.where((latest >= 0) & (np.arange(len(visits)) <= visits.spread(latest[visits.starts[1:] - 1])))
+
+
+def _with_paths(visits: Visits, graph: Graph) -> Visits:
+    codes = visits.codes.copy()
+    for node, cells in zip(graph.nodes, codes, strict=True):
+        if node.fully_timed and not cells.all():
+            _fill_path(cells, node, visits)
+    return replace(visits, codes=codes)
 
 
 def _fill_path(cells: Ints, node: Node, visits: Visits) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.arrays import Bools
+from sojourn.arrays import Bools, Ints
 from sojourn.errors import ModelError, listed, suggestion
 from sojourn.jump.component import Component, Pairs, State
 from sojourn.records.cells import spelled
@@ -67,6 +67,17 @@ class Node:
         """The states that can be entered between rows. An exact death is among them if some code says "maybe dead"."""
         return ~self.timed | (self.terminal & self.members[1 + len(self.states) :].any(axis=0))
 
+    @cached_property
+    def dies_unseen(self) -> bool:
+        return bool((self.terminal & self.unseen_entry).any())
+
+    @cached_property
+    def settled(self) -> Ints:
+        """For each code, that of the one live state that it leaves possible in a record; BLANK if there is doubt."""
+        possible = self.allowed & (self.unseen_entry | ~self.terminal)
+        is_certain = (possible.sum(axis=1) == 1) & ~(possible & self.terminal).any(axis=1)
+        return np.where(is_certain, 1 + possible.argmax(axis=1), BLANK)
+
     def flagged(self, states: Bools) -> Bools:
         """Spread a flag on the states over the codes."""
         return np.concatenate([[False], states, np.zeros(len(self.censored), bool)])
@@ -123,6 +134,8 @@ def check_names(components: Sequence[Component]) -> list[str]:
         raise ModelError("The model has no components. Add one for each column of states.")
     _refuse_repeats(names, "The model lists the component")
     for component in components:
+        if isinstance(component.parents, str):
+            raise ModelError(f'Component "{component.name}" has parents = "auto", which needs a fit. List its parents.')
         for parent in component.parents:
             if parent == component.name:
                 raise ModelError(f'Component "{parent}" is its own parent. Remove it from `parents`.')

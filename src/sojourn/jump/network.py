@@ -28,15 +28,16 @@ class Network(NamedTuple):
     cumulative: Floats  # (transitions, points)
 
 
-def network(rates: Rates, parameters: Floats, begin: float, end: float) -> Network:
-    """The model from time `begin` to `end`."""
+def network(rates: Rates, parameters: Floats, grid: Floats, cumulative: Floats) -> Network:
     graph = rates.graph
     effects = [effect for group in rates.effects for effect in group]
     children = [
         [i for i, node in enumerate(graph.nodes) if parent in node.parents] for parent in range(len(graph.nodes))
     ]
-    _, source, target = np.array(graph.transitions).T.copy()
-    given_node, given_state = np.array([pair for each in effects for pair in each.given], int).reshape(-1, 2).T.copy()
+    _, source, target = np.array(graph.transitions, np.uint32).T.copy()
+    given_node, given_state = (
+        np.array([pair for each in effects for pair in each.given], np.uint32).reshape(-1, 2).T.copy()
+    )
     return Network(
         _starts([node.transitions for node in graph.nodes]),
         source,
@@ -45,12 +46,13 @@ def network(rates: Rates, parameters: Floats, begin: float, end: float) -> Netwo
         _starts(children),
         np.array([child for group in children for child in group], int),
         _starts(rates.effects),
-        np.array([effect.feature for effect in effects], int),
+        np.array([effect.feature for effect in effects], np.uint32),
         np.array([rates.weight_of(effect, parameters) for effect in effects], float),
         _starts([effect.given for effect in effects]),
         given_node,
         given_state,
-        *rates.cumulative_table(parameters, begin, end),
+        grid,
+        cumulative,
     )
 
 

@@ -2,15 +2,16 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Literal, Self, cast
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
+
+from msgspec import structs
 
 from sojourn.errors import FitWarning, ModelError
-from sojourn.estimator import Estimator
 from sojourn.jump.assumed import assumed_parameters, assumed_result
-from sojourn.jump.description import Description
-from sojourn.jump.exact.likelihood import Likelihood
-from sojourn.jump.preparation import prepare_like, prepare_new, unfitted_rates
+from sojourn.jump.exact.fitting import exact_loglik
+from sojourn.jump.preparation import prepare_like, unfitted_rates
+from sojourn.jump.questions.methods import Questions
 from sojourn.jump.schedule import read_subjects
 from sojourn.jump.state import JumpState
 from sojourn.jump.training import train
@@ -21,7 +22,7 @@ from sojourn.results.summary import cautions
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class JumpProcess(Description, Estimator[JumpState]):
+class JumpProcess(Questions):
     """Components that jump between states, at rates set by time, by covariates and by each other's states.
 
     Parameters
@@ -34,18 +35,29 @@ class JumpProcess(Description, Estimator[JumpState]):
         A formula, such as "age + sex". A value holds from its row until the subject's next.
     baseline
         How rates change with time. Left out: they are constant.
+    parents
+        "auto" learns the parents of every component that lists none.
+    constraints
+        `Fixed` and `Shared` weights.
+    chain
+        Makes the model one chain on the product of the states; see `single_chain`.
     origin
         A column with each subject's time 0.
     day_first
         Whether 01/02/2024 is in February. Needed only when no row settles it.
     measured_at_death
         Whether visit values on the row of an exact death were measured then, rather than carried forward.
+    weights, cluster, robust
+        Columns with each subject's weight and cluster. Clusters or fractional weights make errors robust by default.
+    penalty
+        `Lasso`, `ElasticNet` or `GroupLasso`, on the weights of covariates and parents.
+    inference
+        "exact", "sampled", or "auto" for whichever suits the size of the problem.
+    random_state
+        The seed of folds and of sampling.
     solver
         "newton", or "em" for the slower procedure of the SCUP paper. Both reach the same optimum.
     """
-
-    inference: Literal["auto", "exact"] = "auto"
-    solver: Literal["newton", "em"] = "newton"
 
     state_type = JumpState
     _roster = cast("Roster | None", None)  # of the training data; a loaded fit has none
@@ -54,8 +66,7 @@ class JumpProcess(Description, Estimator[JumpState]):
         """Fit to a pandas or polars frame, a file, or a folder of Parquet files."""
         model = self._checked()
         with self._working():
-            prepared = prepare_new(model, data)
-            state, result = train(prepared, model.solver)
+            state, result, prepared = train(model, data)
         self._roster = prepared.roster()
         return self._keep(model, state, result, prepared.visits.table.frame_kind)
 
@@ -67,7 +78,35 @@ class JumpProcess(Description, Estimator[JumpState]):
             if self._roster:
                 visits = prepared.visits
                 self._roster.refuse_split(prepared.roster(), visits.table, visits.rows[visits.starts[:-1]])
-            return Likelihood(state.rates, prepared.cohort).loglik(state.vector) / prepared.cohort.n_subjects
+            return exact_loglik(state.rates, prepared.cohort, state.vector) / float(prepared.cohort.weights.sum())
+
+    @property
+    def aic_(self) -> float:
+        """Akaike's criterion: lower is better. Smoothed and penalised parameters count as their effective number."""
+        return 2 * self._degrees_of_freedom - 2 * (self.loglik_ or 0.0)
+
+    @property
+    def arcs_(self) -> Any:
+        """With parents="auto": the candidate arcs, whether each was chosen, and by what share of the folds."""
+        if not (arcs := self._fit.result.details.get("arcs")):
+            raise AttributeError('Only a fit with parents="auto" has arcs_.')
+        return self._frame({key: [arc[key] for arc in arcs] for key in arcs[0]})
+
+    def factored(self) -> Self:
+        """This model, unfitted, with no arcs between its components."""
+        components = [structs.replace(component, parents=()) for component in self._checked().components]
+        return replace(self, components=components, parents=None)
+
+    def single_chain(self, simultaneous: bool = False) -> Self:
+        """One unfitted chain on the product of the states, with the model's covariates and baseline.
+
+        Every jump has its own rate and weights. With `simultaneous`, several components may change at once.
+        """
+        return replace(self.factored(), chain="simultaneous jumps" if simultaneous else "single jumps", constraints=())
+
+    def rivals(self) -> dict[str, Self]:
+        """This model and the SCUP paper's two rivals, by name, for `sojourn.compare`."""
+        return {"factored": self.factored(), "structured": replace(self), "single chain": self.single_chain()}
 
     def assume(
         self,
@@ -86,7 +125,7 @@ class JumpProcess(Description, Estimator[JumpState]):
         model = self._checked()
         layout, frame_kind = unfitted_rates(model, data)
         parameters = assumed_parameters(layout, rates, effects or {}, misclassification or {})
-        state = JumpState.of(layout, parameters, None)
+        state = JumpState(layout.blueprint, parameters.tolist())
         return self._checked()._keep(model, state, assumed_result(layout, parameters), frame_kind)
 
     def simulate(self, subjects: Any, times: Any = None, *, paths: bool = False, random_state: int = 0) -> Any:
@@ -103,7 +142,7 @@ class JumpProcess(Description, Estimator[JumpState]):
             warnings.warn(
                 f"{doubts[0]} The simulation uses the values where the fit stopped.", FitWarning, stacklevel=2
             )
-        visits = read_subjects(subjects, state.rates.graph, model._roles, state.blueprint.features.table_columns)
+        visits = read_subjects(subjects, state.rates.table_graph, model._roles, state.blueprint.features.table_columns)
         columns = simulate(state.rates, state.vector, visits, times, paths, random_state)
         if model.origin:
             columns[model.origin] = 0.0 * columns[model.time]
@@ -118,9 +157,9 @@ class JumpProcess(Description, Estimator[JumpState]):
             raise ModelError(f"the saved fit is damaged: {error}") from None
         return model
 
-    def _converged_state(self) -> JumpState:
-        if not self.converged_:
-            raise ModelError(
-                "The fit did not converge, so it has no estimates to use. Simplify the model, and fit again."
-            )
-        return self._fit.state
+    @property
+    def _degrees_of_freedom(self) -> float:
+        self._converged_state()
+        if self.loglik_ is None:
+            raise ModelError("Stated parameters have no likelihood of their own. Fit the model, or use `score`.")
+        return float(self._fit.result.details["degrees_of_freedom"])

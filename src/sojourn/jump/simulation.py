@@ -8,6 +8,7 @@ from sojourn.arrays import Bools, Floats, Ints
 from sojourn.engine.random import generator, streams
 from sojourn.engine.threads import each, slices
 from sojourn.errors import DataError, ModelError
+from sojourn.jump.grid import cumulative_table
 from sojourn.jump.network import Network, network
 from sojourn.jump.paths import AT_ROW, MAX_JUMPS, Lines, Plan, draw_paths
 from sojourn.jump.rates import Rates
@@ -23,7 +24,7 @@ def simulate(
 ) -> dict[str, Any]:
     """The columns of a simulated table."""
     graph, source = rates.graph, generator(random_state)
-    is_visit = np.ones(len(visits), bool)
+    visits, is_visit = rates.product.combined(visits) if rates.product else visits, np.ones(len(visits), bool)
     if times is not None:
         times = checked_times(times)
         visits, is_visit = with_times(visits.where(visits.is_first | (visits.time <= times[-1])), times)
@@ -47,13 +48,16 @@ def simulate(
         is_visit=is_visit,
         has_line=np.array([paths or graph.nodes[each.node].timed[each.target] for each in graph.transitions]),
     )
-    lines = draw(network(rates, parameters, visits.time.min(), visits.time.max()), plan)
+    lines = draw(
+        network(rates, parameters, *cumulative_table(rates, parameters, visits.time.min(), visits.time.max())), plan
+    )
 
     roles, table = visits.roles, visits.table
     columns = {roles.subject: table.ids(roles.subject, visits.rows[lines.row]), roles.time: lines.time}
     columns |= {column: table.values(column, rows[lines.row]) for column, rows in visits.sources.items()}
     states = lines.states.T if paths else _recorded(rates, lines, is_visit, visits.is_first, distributions, source)
-    return columns | {node.name: Labels(codes, node.states) for node, codes in zip(graph.nodes, states, strict=True)}
+    shown = zip(rates.table_graph.nodes, rates.product.separated(states[0]) if rates.product else states, strict=True)
+    return columns | {node.name: Labels(codes, node.states) for node, codes in shown}
 
 
 def draw(net: Network, plan: Plan) -> Lines:

@@ -17,7 +17,7 @@ def crude_start(rates: Rates, cohort: Cohort, pairs: list[Pairs]) -> Floats:
     crude = [_crude_rates(node, each, follow_up) for node, each in zip(rates.graph.nodes, pairs, strict=True)]
     start = np.zeros(rates.size)
     for k, (node, source, target) in enumerate(rates.graph.transitions):
-        start[rates.baseline_of(k)] = np.log(crude[node][source, target])
+        start[rates.baseline_of(k)] = rates.baselines[k].constant(np.log(crude[node][source, target]))
     start[rates.first_emission :] = rates.emissions.start
     return start
 

@@ -8,6 +8,7 @@ import numpy as np
 from sojourn.arrays import Floats
 from sojourn.errors import ModelError
 from sojourn.jump.blueprint import Blueprint
+from sojourn.jump.estimates import Solution
 from sojourn.jump.rates import Rates
 from sojourn.optimize.uncertainty import Uncertainty
 
@@ -17,13 +18,14 @@ class JumpState(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=Tr
 
     blueprint: Blueprint
     parameters: list[float]
-    root: list[list[float]] | None = None
+    root: list[list[float]] = []  # empty if the fit has no errors
     flat: list[list[float]] = []
     void: list[list[float]] = []
 
     @classmethod
-    def of(cls, rates: Rates, parameters: Floats, uncertainty: Uncertainty | None) -> "JumpState":
-        return cls(rates.blueprint, parameters.tolist(), *(part.T.tolist() for part in uncertainty or ()))
+    def of(cls, rates: Rates, solution: Solution, errors: bool) -> "JumpState":
+        root, flat, void = (part.T.tolist() for part in solution.uncertainty) if solution.uncertainty else ([], [], [])
+        return cls(rates.blueprint, solution.parameters.tolist(), root if errors else [], flat, void)
 
     @cached_property
     def rates(self) -> Rates:
@@ -34,10 +36,15 @@ class JumpState(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=Tr
         return np.array(self.parameters)
 
     @cached_property
-    def uncertainty(self) -> Uncertainty | None:
-        if self.root is None:
-            return None
+    def uncertainty(self) -> Uncertainty:
         return Uncertainty(*(np.reshape(part, (-1, self.rates.size)).T for part in (self.root, self.flat, self.void)))
+
+    @cached_property
+    def certain(self) -> "JumpState":
+        """The same parameters, with no doubt about them."""
+        certain = JumpState(self.blueprint, self.parameters)
+        certain.__dict__["rates"] = self.rates
+        return certain
 
     def check(self) -> None:
         """Refuse a file whose parts do not fit together: kernels trust their indices."""
@@ -45,7 +52,7 @@ class JumpState(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=Tr
         nodes, design = rates.graph.nodes, blueprint.features
         parts = [len(coding.part_names) for coding in design.codings]
         sound = (
-            all(len(vector) == rates.size for vector in (self.parameters, *(self.root or ()), *self.flat, *self.void))
+            all(len(vector) == rates.size for vector in (self.parameters, *self.root, *self.flat, *self.void))
             and len(blueprint.centre) == len(blueprint.spread) == len(design.columns) > 0
             and min(blueprint.spread) > 0
             and not design.columns[0]
@@ -56,7 +63,7 @@ class JumpState(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=Tr
             )
             and all(
                 0 <= effect.feature < len(design.columns)
-                and rates.first_weight <= rates.index_of(effect) < rates.first_emission
+                and (effect.weight is None or rates.first_weight <= rates.index_of(effect) < rates.first_emission)
                 and all(
                     node in nodes[rates.graph.transitions[effect.transition].node].parents for node, _ in effect.given
                 )

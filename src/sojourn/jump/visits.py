@@ -28,6 +28,7 @@ class Roles(NamedTuple):
 class Visits:
     table: Table
     roles: Roles
+    owners: Ints  # the subject of each of the table's rows, or -1
     subject: Ints  # increasing
     time: Floats
     codes: Ints  # (components, rows)
@@ -70,6 +71,19 @@ class Visits:
         latest = np.maximum.accumulate(np.where(holds | self.is_first, np.arange(len(self)), -1))
         return np.where(holds[latest], latest, -1)
 
+    def of_subjects(self, column: str, values: Floats) -> Floats:
+        """Each subject's one value in a column, given its `values` in the table's rows, with NaN for empty."""
+        lowest = np.full(self.owners.max() + 2, np.nan)
+        np.fmin.at(lowest, self.owners, values)
+        firsts = self.starts[:-1]
+        found = lowest[self.subject[firsts]]
+        self.table.refuse(self.rows[firsts[np.isnan(found)]], column, " in all of this subject's rows", "Fill it in.")
+        differing = np.flatnonzero((values > lowest[self.owners]) & (self.owners >= 0))
+        self.table.refuse(
+            differing, column, ", but differs in another row of this subject", "Give each subject one value."
+        )
+        return found
+
     def when(self, row: int) -> str:
         return f"{self.roles.time} = {self.table.cell(self.roles.time, self.rows[row])}"
 
@@ -86,7 +100,7 @@ def read_visits(table: Table, graph: Graph, roles: Roles, covariates: Sequence[s
     sources = {
         column: np.where(empty, -1, rows) if (empty := table.empty(column)).any() else rows for column in covariates
     }
-    visits = Visits(table, roles, subject, time.copy(), codes, rows, sources)
+    visits = Visits(table, roles, subject, subject, time.copy(), codes, rows, sources)
 
     placed = (subject >= 0) & ~np.isnan(time)
     if not placed.all():
@@ -167,12 +181,7 @@ def _origins(visits: Visits, is_dated: bool) -> Floats:
         raise DataError(
             f"{table.name}: one of {time} and {origin} holds dates and the other does not. Make them alike."
         )
-    values = (table.years(origin, day_first) if is_dated else table.numbers(origin))[visits.rows]
-    origins = np.fmin.reduceat(values, firsts)
-    table.refuse(visits.rows[firsts[np.isnan(origins)]], origin, " in all of this subject's rows", "Fill it in.")
-    differing = visits.rows[values > visits.spread(origins)]
-    table.refuse(differing, origin, ", but is earlier in another row of this subject", "Give each subject one origin.")
-    return origins
+    return visits.of_subjects(origin, table.years(origin, day_first) if is_dated else table.numbers(origin))
 
 
 def _carried(visits: Visits, rows: Ints) -> Ints:

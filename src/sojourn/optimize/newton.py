@@ -61,11 +61,11 @@ def minimize(
     return Optimum(search.parameters, search.value, search.curvature, coordinates, bool(converged))
 
 
-def approach(loss: Slope, start: Floats, coordinates: Coordinates, decrement: float) -> Floats:
+def approach(loss: Slope, start: Floats, coordinates: Coordinates, decrement: float, most_steps: int = 50) -> Floats:
     """Come within `decrement` of the optimum, or as near as cheap curvature gets."""
     search = _Search(loss, start, coordinates.basis)
     if np.isfinite(search.value):
-        search.descend(decrement, _STEPS_BETWEEN_HESSIANS)
+        search.descend(decrement, most_steps)
     return search.parameters
 
 

@@ -17,6 +17,7 @@ from sojourn.records.table import Table, folded
 
 MAX_UNZIPPED_BYTES = 4 << 30
 _DELIMITERS = ",;\t|"
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _TITLE_LINES = 50
 
 
@@ -67,6 +68,8 @@ def _read_path(path: Path, wanted: Collection[str]) -> Table:
         return _read_text(str(path), _unzipped(path) if path.suffix.lower() == ".gz" else path.read_bytes(), wanted)
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror or error}. Check the path and the file.") from None
+    except UnicodeDecodeError:
+        raise DataError(f"{path} is not a text table. Save it as CSV (UTF-8) or Parquet.") from None
     except (EOFError, zlib.error, csv.Error, pl.exceptions.PolarsError) as error:
         cause = str(error).splitlines()[0]
         raise DataError(f"{path} is damaged or is not a table: {cause}. Export it again as CSV or Parquet.") from None
@@ -83,11 +86,11 @@ def _unzipped(path: Path) -> bytes:
 
 
 def _read_text(name: str, raw: bytes, wanted: Collection[str]) -> Table:
-    from charset_normalizer import from_bytes
+    from chardet import detect
 
-    decoded = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    text = str(decoded or "")
-    if decoded is None or "\0" in text[:4096]:
+    encoding = detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
+    text = raw.decode(encoding or "ascii")
+    if encoding is None or "\0" in text[:4096]:
         raise DataError(f"{name} is not a text table. Save it as CSV (UTF-8) or Parquet.")
     if "\n" not in text:
         text = text.replace("\r", "\n")

@@ -129,6 +129,14 @@ class Table:
         self.refuse(np.flatnonzero(np.isinf(numbers)), column, ", which is not finite", remedy)
         return numbers
 
+    def plain_numbers(self, columns: Sequence[str]) -> Floats | None:
+        """The (rows, columns) matrix, if every cell is text that spells a finite number. Fast for many columns."""
+        cells = [self._fetch(self.position(column)) for column in columns]
+        if self.decimal_comma or any(each.dtype != pl.String for each in cells):
+            return None
+        numbers = pl.concat(cells, rechunk=False).cast(pl.Float64, strict=False).to_numpy()
+        return numbers.reshape(len(columns), -1).T if np.isfinite(numbers).all() else None
+
     def flags(self, column: str) -> Floats:
         """Numbers, where yes and true are 1, and no and false are 0."""
         values = self._typed(column)

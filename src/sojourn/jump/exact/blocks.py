@@ -1,15 +1,16 @@
 """Splitting a model into blocks that are independent given the components whose paths are known."""
 
 from collections.abc import Collection, Sequence
-from itertools import product
+from itertools import pairwise, product
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from sojourn.arrays import Floats, Ints
+from sojourn.baselines.base import Baseline
 from sojourn.errors import ModelError, listed
-from sojourn.jump.exact.layout import Chain, Terms, Values
+from sojourn.jump.exact.layout import Chain, Terms
 from sojourn.jump.graph import Graph
 from sojourn.jump.rates import Rates
 
@@ -24,11 +25,11 @@ class Members(NamedTuple):
     known: list[int]  # components whose rates belong to the block, though their paths are known
 
 
-def split(graph: Graph, known: Collection[int]) -> list[Members]:
+def split(graph: Graph, known: Collection[int], independent: bool = False) -> list[Members]:
     """Group the components. A death that no row times ties all of them together, since it stops them unseen."""
     everyone = range(len(graph.nodes))
     groups = [{i} | (set(graph.nodes[i].parents) - set(known)) for i in everyone]
-    if any((node.terminal & node.unseen_entry).any() for node in graph.nodes):
+    if any(node.dies_unseen for node in graph.nodes) and not independent:
         groups = [set(everyone)]
     merged: list[set[int]] = []
     for group in groups:
@@ -55,10 +56,11 @@ def refuse_large(graph: Graph, hidden: Sequence[int]) -> None:
 class Block:
     """One block's chain, and the terms that make its rates from its share of the parameters.
 
-    With `unwatched`, timed jumps can also happen unseen, as they do past the end of a record.
+    With `unwatched`, timed jumps can also happen unseen, as they do past the end of a record. The `closed`
+    transitions stop there: they are gated by a last feature, which the cohort must have.
     """
 
-    def __init__(self, rates: Rates, members: Members, unwatched: bool = False) -> None:
+    def __init__(self, rates: Rates, members: Members, unwatched: bool = False, closed: Collection[int] = ()) -> None:
         graph = rates.graph
         refuse_large(graph, members.hidden)
         self.rates = rates
@@ -69,11 +71,23 @@ class Block:
         self.row_features: dict[tuple[int, Given], int] = {(0, ()): 0}  # by (feature, states of known components)
         self.states = self._states(unwatched)
         self.channels: list[tuple[int, dict[int, int]]] = []  # (transition, states of its hidden parents)
-        self.chain = self._chain(unwatched)
+        self.chain = self._chain(unwatched, closed)
+        self.smooth: list[tuple[Baseline, Ints]] = []  # with their parameters' indices (transitions, size)
+        self._pieces: dict[tuple[float, float], int] = {}
         self._lay_terms()
 
-    def values(self, parameters: Floats, emissions: tuple[Floats, Floats]) -> Values:
-        return Values(parameters[self._term_parameter], self._clock, *emissions, self.rates.blueprint.log_ceiling)
+    def weights(self, parameters: Floats) -> Floats:
+        return np.append(parameters, 0.0)[self._weighers] + self._constants
+
+    def cuts(self, breaks: Floats) -> Floats:
+        """Where to cut time: at the model's `breaks` under smooth baselines, and else only between its own pieces."""
+        return breaks if self.smooth else np.unique([end for _, end in self._pieces if end < np.inf])
+
+    def dummies(self, times: Floats) -> Floats:
+        """(pieces, times)."""
+        return np.array([(start < times) & (times <= end) for start, end in self._pieces], float).reshape(
+            -1, len(times)
+        )
 
     def _states(self, unwatched: bool) -> Ints:
         """(states, hidden): all live combinations, then each terminal state, in which the others are "stopped"."""
@@ -87,7 +101,7 @@ class Block:
         ]
         return np.vstack([live, *map(np.array, terminal)])
 
-    def _chain(self, unwatched: bool) -> Chain:
+    def _chain(self, unwatched: bool, closed: Collection[int]) -> Chain:
         graph, states = self.rates.graph, self.states
         n_live = joint_states(graph, self.hidden)
         column = {node: states[:n_live, position] for position, node in enumerate(self.hidden)}
@@ -107,6 +121,7 @@ class Block:
             edges.append(np.stack([sources, targets, len(channels) + configuration, np.full(len(sources), flows)]))
             event = event_code(graph, index, 1 + target) if node.timed[target] else -1
             gate = 0 if index in column else self._row_feature(0, ((index, source),))
+            gate = self._row_feature(-1, ()) if k in closed else gate
             for chosen in product(*(graph.nodes[parent].live for parent in parents)):
                 self.channels.append((k, dict(zip(parents, chosen, strict=True))))
                 channels.append((event, gate, flows and not node.unseen_entry[target]))
@@ -146,29 +161,46 @@ class Block:
         return self.row_features.setdefault((feature, given), len(self.row_features))
 
     def _lay_terms(self) -> None:
-        rates = self.rates
-        terms = [  # (feature, channel, parameter)
-            (self._row_feature(effect.feature, self._known_part(effect.given)), channel, rates.index_of(effect))
-            for channel, (k, parents) in enumerate(self.channels)
-            for effect in rates.effects[k]
-            if all(parents.get(parent, state) == state for parent, state in effect.given)
-        ]
-        dummies: dict[tuple[bool, ...], int] = {}  # each piece's cells
-        pieces = {}
-        for k in self.transitions:
-            cells = [tuple(rates.pieces_of(k) == piece) for piece in range(len(rates.baseline_of(k)))]
-            first = len(self.row_features)
-            pieces[k] = [0 if all(each) else first + dummies.setdefault(each, len(dummies)) for each in cells]
-        for channel, (k, _) in enumerate(self.channels):
-            terms += [(feature, channel, index) for feature, index in zip(pieces[k], rates.baseline_of(k), strict=True)]
-        self._clock = np.array(list(dummies), float).reshape(-1, len(rates.breaks) + 1).T.copy()
+        """A term's weight is a parameter or a constant, and its score goes to a parameter or nowhere."""
+        rates, nowhere = self.rates, self.rates.size
+        terms: list[tuple[int, int, int, int, float]] = []  # (feature, channel, scored, weighed by, constant)
+        for channel, (k, parents) in enumerate(self.channels):
+            for effect in rates.effects[k]:
+                if all(parents.get(parent, state) == state for parent, state in effect.given):
+                    index = nowhere if effect.weight is None else rates.index_of(effect)
+                    feature = self._row_feature(effect.feature, self._known_part(effect.given))
+                    terms.append((feature, channel, index, index, effect.fixed))
 
-        feature, channel, self._term_parameter = np.array(sorted(terms), int).reshape(-1, 3).T
-        own, score = np.unique(self._term_parameter, return_inverse=True)
-        self.parameters = np.concatenate([own, np.arange(rates.first_emission, rates.size)])  # one for each score
-        start = np.searchsorted(feature, np.arange(len(self.row_features) + len(dummies) + 1))
+        timing: dict[int, list[tuple[int, int, int, float]]] = {}
+        for k in self.transitions:
+            if not rates.is_smooth(k):
+                pieces = list(pairwise([-np.inf, *rates.baselines[k].breaks, np.inf]))
+                features = [
+                    len(self.row_features) + self._pieces.setdefault(each, len(self._pieces))
+                    for each in pieces
+                    if len(pieces) > 1
+                ]
+                timing[k] = [
+                    (feature, i, i, 0.0) for feature, i in zip(features or [0], rates.baseline_of(k), strict=True)
+                ]
+        n_features = len(self.row_features) + len(self._pieces)
+        for baseline, family, _ in rates.families:
+            if own := [k for k in family if k in self.transitions and rates.is_smooth(k)]:
+                self.smooth.append((baseline, np.array([rates.baseline_of(k) for k in own])))
+            for k in own:
+                slopes = [(n_features + 1 + place, i, nowhere, 0.0) for place, i in enumerate(rates.baseline_of(k))]
+                timing[k] = [(n_features, nowhere, nowhere, 1.0), *slopes]
+                n_features += len(timing[k])
+        for channel, (k, _) in enumerate(self.channels):
+            terms += [(feature, channel, scored, weigher, constant) for feature, scored, weigher, constant in timing[k]]
+
+        table = np.array(sorted(terms)).reshape(-1, 5).T
+        features_of, channels, scored, self._weighers = table[:4].astype(int)
+        self._constants = table[4]
+        self.parameters = np.union1d(scored[scored < nowhere], np.arange(rates.first_emission, rates.size))
+        start, score = np.searchsorted(features_of, np.arange(n_features + 1)), np.searchsorted(self.parameters, scored)
         self.terms = Terms(
-            start.astype(np.uint32), channel.astype(np.uint32), score.astype(np.uint32), len(self.parameters)
+            start.astype(np.uint32), channels.astype(np.uint32), np.array(score, np.uint32), len(self.parameters)
         )
 
     def _known_part(self, given: Given) -> Given:

@@ -41,8 +41,11 @@ class Stretches(NamedTuple):
 
 
 @kernel
-def cut(records: Records, breaks: Floats, steps: Steps, stretches: Stretches) -> int:
-    """Cut at the breaks, and at rows that observe, jump or change a feature. Return the number of stretches."""
+def cut(records: Records, breaks: Floats, halved: bool, steps: Steps, stretches: Stretches) -> int:
+    """Cut at the breaks, and at rows that observe, jump or change a feature. Return the number of stretches.
+
+    If `halved`, each segment makes two steps, whose cells are 0 and 1, and each jump has a step of its own.
+    """
     n_steps = n_stretches = 0
     for subject in range(len(records.starts) - 1):
         opened = holding = records.starts[subject]
@@ -56,26 +59,31 @@ def cut(records: Records, breaks: Floats, steps: Steps, stretches: Stretches) ->
                 changes |= records.features[row, feature] != records.features[holding, feature]
             if not (jumps or changes or records.observes[row] or row == last):
                 continue
+            before, passing = n_steps, UNWATCHED if records.unwatched[row] else NO_EVENT
             while now < records.time[row]:
                 while cell < len(breaks) and breaks[cell] <= now:
                     cell += 1
                 until = min(records.time[row], breaks[cell]) if cell < len(breaks) else records.time[row]
-                _add_step(
-                    steps, n_steps, now, until - now, holding, cell, UNWATCHED if records.unwatched[row] else NO_EVENT
-                )
-                n_steps += 1
+                for half in range(1 + halved):
+                    _add_step(
+                        steps, n_steps, now, (until - now) / (1 + halved), holding, half if halved else cell, passing
+                    )
+                    n_steps += 1
                 now = until
             for slot in range(records.events.shape[1]):
                 if records.events[row, slot] != NO_EVENT:
-                    if steps.event[n_steps - 1] != NO_EVENT:
+                    if halved or steps.event[n_steps - 1] != NO_EVENT:
                         _add_step(steps, n_steps, now, 0.0, holding, cell, NO_EVENT)
                         n_steps += 1
                     steps.event[n_steps - 1] = records.events[row, slot]
+            if n_steps == before:
+                _add_step(steps, n_steps, now, 0.0, holding, cell, NO_EVENT)
+                n_steps += 1
             steps.seen[n_steps - 1] = row
             holding = row
             if records.settles[row] or row == last:
                 stretches.row[n_stretches], stretches.first[n_stretches + 1] = opened, n_steps
-                stretches.key[n_stretches] = _key(records, steps, stretches.first[n_stretches], n_steps, opened)
+                stretches.key[n_stretches] = _key(records, steps, stretches.first[n_stretches], n_steps, opened, halved)
                 n_stretches += 1
                 opened = row
     return n_stretches
@@ -88,9 +96,9 @@ def _add_step(steps: Steps, index: int, begin: float, duration: float, row: int,
 
 
 @inner
-def _key(records: Records, steps: Steps, first: int, stop: int, opened: int) -> int:
+def _key(records: Records, steps: Steps, first: int, stop: int, opened: int, halved: bool) -> int:
     """From the top bits down: the number of steps, the first and last durations in coarse logs, and a hash."""
-    mixed = 0
+    mixed = _bits(steps.begin[first]) * halved
     for hidden in range(len(records.blank)):
         mixed = _mix(mixed, records.opening[opened, hidden])
     for step in range(first, stop):
@@ -142,11 +150,8 @@ def _same_rows(codes: Ints, one: int, other: int) -> bool:
 
 
 @kernel
-def pack(records: Records, steps: Steps, stretches: Stretches, chosen: Ints, batches: Batches, origin: Ints) -> None:
-    """Fill `batches` with the stretches in chosen (batches, L); shorter ones end with steps that do nothing.
-
-    origin (steps, L) becomes each step's index in `steps`, or -1.
-    """
+def pack(records: Records, steps: Steps, stretches: Stretches, chosen: Ints, batches: Batches) -> None:
+    """Fill `batches` with the stretches in chosen (batches, L); shorter ones end with steps that do nothing."""
     n_hidden = len(records.blank)
     for batch in range(len(chosen)):
         for lane in range(WIDTH):
@@ -158,7 +163,6 @@ def pack(records: Records, steps: Steps, stretches: Stretches, chosen: Ints, bat
                 is_real = step < stretches.first[stretch + 1]
                 step = min(step, stretches.first[stretch + 1] - 1)
                 seen = steps.seen[step] if is_real else -1
-                origin[place, lane] = step if is_real else -1
                 batches.duration[place, lane] = steps.duration[step] * is_real
                 batches.row[place, lane], batches.cell[place, lane] = steps.row[step], steps.cell[step]
                 batches.event[place, lane] = steps.event[step] if is_real else NO_EVENT

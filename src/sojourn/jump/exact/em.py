@@ -13,6 +13,7 @@ from sojourn.arrays import Floats
 from sojourn.engine.lanes import WIDTH
 from sojourn.engine.progress import report
 from sojourn.engine.threads import each, total
+from sojourn.jump.exact.fitting import smoothed
 from sojourn.jump.exact.likelihood import Likelihood
 from sojourn.jump.exact.partition import Partition
 from sojourn.optimize.newton import FLAT, Point, approach
@@ -30,9 +31,10 @@ class Ascent(NamedTuple):
 
 def ascend(likelihood: Likelihood, start: Floats, coordinates: Coordinates) -> Ascent:
     step = Iteration(likelihood, coordinates)
+    loss = smoothed(likelihood)
     parameters, longest, basis = start, 1.0, coordinates.basis
     while step.count < MAX_ITERATIONS:
-        point = likelihood.evaluate(parameters, curved=True)
+        point = loss.evaluate(parameters, curved=True)
         if not np.isfinite(point.value) or point.curvature is None:
             break
         gradient, curvature = basis.T @ point.gradient, basis.T @ point.curvature @ basis
@@ -46,7 +48,7 @@ def ascend(likelihood: Likelihood, start: Floats, coordinates: Coordinates) -> A
         reach = float(np.clip(np.linalg.norm(first) / max(float(np.linalg.norm(bend)), 1e-300), 1.0, longest))
         leap = parameters + 2 * reach * first + reach**2 * bend
         leap = step(leap) if likelihood.loglik(leap) > -np.inf else twice
-        if likelihood.loglik(leap) >= -point.value:
+        if loss.evaluate(leap, curved=False).value <= point.value:
             parameters, longest = leap, longest * (4 if reach == longest else 1)
         else:
             parameters, longest = twice, max(1.0, reach / 4)
@@ -59,6 +61,7 @@ class Iteration:
     def __init__(self, likelihood: Likelihood, coordinates: Coordinates) -> None:
         self._rates, self._coordinates = likelihood.rates, coordinates
         self._parts = [_Regression(partition) for partition in likelihood.partitions]
+        self._roughness = likelihood.rates.roughness()
         self.count = 0
 
     def __call__(self, parameters: Floats) -> Floats:
@@ -79,6 +82,10 @@ class Iteration:
         )
         gradient[nuisance] = -readings @ slopes
         curvature[nuisance, nuisance] = slopes.T * readings @ slopes + np.diag(np.abs(gradient[nuisance]))
+        if self._roughness is not None:
+            value += parameters @ self._roughness @ parameters / 2
+            gradient += self._roughness @ parameters
+            curvature += self._roughness
         for part, point in zip(
             self._parts, each(lambda part: part.evaluate(parameters, emissions, curved), self._parts), strict=True
         ):
@@ -105,7 +112,7 @@ class _Regression:
 
     def expect(self, parameters: Floats, emissions: tuple[Floats, Floats]) -> Floats:
         out = self._partition.sweep(
-            self.block.values(parameters, emissions), "gradient", "jumps", "potential", "readings"
+            self._partition.values(parameters, emissions), "gradient", "jumps", "potential", "readings"
         )
         assert out is not None
         self._jumps, self._potential = self._by_pattern(out.jumps), self._by_pattern(out.potential)
@@ -130,8 +137,8 @@ class _Regression:
 
     def _linear(self, parameters: Floats, emissions: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
         """The patterns' features, and their log rates (patterns, channels)."""
-        values = self.block.values(parameters, emissions)
-        design = np.hstack([self._features, values.clock[self._cells]])
+        values = self._partition.values(parameters, emissions)
+        design = np.hstack([self._features, values.clock.T[self._cells]])
         weights = np.zeros((design.shape[1], len(self.block.channels)))
         np.add.at(weights, (self._term_feature, self.block.terms.channel), values.weight)
         return design, design @ weights

@@ -5,26 +5,72 @@ from typing import NamedTuple
 import numpy as np
 
 from sojourn.arrays import Floats
+from sojourn.jump.cohort import Cohort
 from sojourn.jump.exact.likelihood import Likelihood
-from sojourn.optimize.newton import FLAT, Loss, Optimum, Point, approach, minimize
+from sojourn.jump.grid import MAX_CELLS, time_grid
+from sojourn.jump.rates import Rates
+from sojourn.optimize.newton import FLAT, Loss, Optimum, approach, minimize
+from sojourn.optimize.prior import WithPrior
 from sojourn.optimize.scaling import Coordinates
 
 _MOST_RESTARTS = 3
 _TETHERS = (FLAT / 1000, FLAT / 100)
+_FIRST_COARSENESS = 0.8
+_STEP_ERROR = 0.01  # of the optimum, in standard errors
 
 
-def maximize(likelihood: Likelihood, start: Floats, coordinates: Coordinates, guess: Floats | None = None) -> Optimum:
-    """Run Newton's method from `guess`, or else from a sample's optimum or from `start`."""
-    if guess is None:
-        sample = likelihood.sample
-        guess = approach(sample, start, coordinates, decrement=0.2 * len(start)) if sample else start
-    best = minimize(likelihood, guess, coordinates, most_hessians=4, near=1e-6 if likelihood.sample else 1e-10)
+class Footing(NamedTuple):
+    """A likelihood, and a point from which to climb it."""
+
+    likelihood: Likelihood
+    guess: Floats
+    step_error: float | None = None  # how far, in standard errors, halving smooth baselines' steps moves the optimum
+
+
+def smoothed(likelihood: Likelihood) -> Loss:
+    roughness = likelihood.rates.roughness()
+    return likelihood if roughness is None else WithPrior(likelihood, np.zeros(len(roughness)), roughness)
+
+
+def find_footing(rates: Rates, cohort: Cohort, start: Floats, coordinates: Coordinates) -> Footing:
+    """Start a large cohort from a sample's optimum. Shorten smooth baselines' steps until halving changes nothing."""
+    likelihood = Likelihood(rates, cohort, time_grid(rates, start, *cohort.span, 2 * _FIRST_COARSENESS))
+    few = likelihood.sample or likelihood
+    guess = _computable(few, start)
+    if likelihood.sample or rates.any_smooth:
+        guess = approach(smoothed(few), guess, coordinates, decrement=0.2 * len(start))
+    if not rates.any_smooth:
+        return Footing(likelihood, guess)
+    coarseness, scale = _FIRST_COARSENESS, cohort.weights.sum() / few.cohort.weights.sum()
+    while True:
+        grid = time_grid(rates, guess, *cohort.span, coarseness)
+        coarse = Likelihood(rates, few.cohort, grid)
+        guess = approach(smoothed(coarse), guess, coordinates, decrement=0.2 * len(start) if scale > 1 else 0.1)
+        one = coarse.evaluate(guess, curved=True)
+        other = Likelihood(rates, few.cohort, time_grid(rates, guess, *cohort.span, coarseness, parts=2)).evaluate(
+            guess, False
+        )
+        assert one.curvature is not None
+        pull, curvature = (
+            coordinates.basis.T @ (other.gradient - one.gradient),
+            coordinates.basis.T @ one.curvature @ coordinates.basis,
+        )
+        error = np.sqrt(scale * pull @ np.linalg.solve(curvature + FLAT * np.eye(len(pull)), pull))
+        if not error > _STEP_ERROR or len(grid) > MAX_CELLS / 4:
+            return Footing(Likelihood(rates, cohort, grid) if scale > 1 else coarse, guess, float(error))
+        coarseness *= np.clip(0.9 * (_STEP_ERROR / error) ** 0.25, 0.3, 0.8)
+
+
+def maximize(likelihood: Likelihood, guess: Floats, start: Floats, coordinates: Coordinates) -> Optimum:
+    """Run Newton's method from `guess`. `start` is the crude fit. The optimum's value includes any roughness."""
+    loss = smoothed(likelihood)
+    best = minimize(loss, guess, coordinates, most_hessians=4, near=1e-6 if likelihood.sample else 1e-10)
     # On the log scale the gradient vanishes as a rate nears 0, even if a higher rate would be better. So whatever ran
     # off is put back, to see whether it runs off again.
     for _ in range(_MOST_RESTARTS):
         if not best.converged or np.abs(drift := runaway(best, start)).max() < 1:
             break
-        again = minimize(likelihood, best.parameters - drift, coordinates, most_hessians=4)
+        again = minimize(loss, best.parameters - drift, coordinates, most_hessians=4)
         if not again.value < best.value - 1e-4:
             break
         best = again
@@ -34,35 +80,9 @@ def maximize(likelihood: Likelihood, start: Floats, coordinates: Coordinates, gu
         if best.converged or not np.isfinite(best.value):
             break
         inverse = np.linalg.pinv(coordinates.basis)
-        tethered = _Tethered(likelihood, start, strength * inverse.T @ inverse)
-        best = minimize(tethered, guess, coordinates, most_hessians=10)
-        best = best._replace(value=-likelihood.loglik(best.parameters))
+        best = minimize(WithPrior(loss, start, strength * inverse.T @ inverse), guess, coordinates, most_hessians=10)
+        best = best._replace(value=loss.evaluate(best.parameters, curved=False).value)
     return best
-
-
-class _Tethered(NamedTuple):
-    loss: Loss
-    anchor: Floats
-    stiffness: Floats
-
-    def evaluate(self, parameters: Floats, curved: bool) -> Point:
-        value, gradient, curvature, _ = self.loss.evaluate(parameters, curved)
-        pull = self.stiffness @ (parameters - self.anchor)
-        value += float(pull @ (parameters - self.anchor)) / 2
-        return Point(value, gradient + pull, None if curvature is None else curvature + self.stiffness)
-
-    def hessian(self, parameters: Floats, basis: Floats) -> Floats:
-        return self.loss.hessian(parameters, basis) + basis.T @ self.stiffness @ basis
-
-
-def computable(likelihood: Likelihood, start: Floats) -> Floats:
-    """Lower the starting rates while they give some long stay a probability too small to hold."""
-    lowered = start.copy()
-    for _ in range(20):
-        if np.isfinite((likelihood.sample or likelihood).loglik(lowered)):
-            return lowered
-        lowered[: likelihood.rates.first_weight] -= 1.0
-    return start
 
 
 def runaway(optimum: Optimum, start: Floats) -> Floats:
@@ -75,3 +95,24 @@ def runaway(optimum: Optimum, start: Floats) -> Floats:
     if not flat.size:
         return np.zeros_like(start)
     return basis @ flat @ (flat.T @ np.linalg.lstsq(basis, optimum.parameters - start)[0])
+
+
+def _computable(likelihood: Likelihood, start: Floats) -> Floats:
+    """Lower the starting rates while they give some long stay a probability too small to hold."""
+    rates, lowered = likelihood.rates, start.copy()
+    for _ in range(20):
+        if np.isfinite(likelihood.loglik(lowered)):
+            return lowered
+        for baseline, _, indices in rates.families:
+            lowered[indices] += baseline.constant(-1.0) - baseline.constant(0.0)
+    return start
+
+
+def exact_loglik(rates: Rates, cohort: Cohort, parameters: Floats) -> float:
+    """Under smooth baselines, extrapolated from two grids on which the error is already small."""
+    if not rates.any_smooth:
+        return Likelihood(rates, cohort).loglik(parameters)
+    grid = time_grid(rates, parameters, *cohort.span, _FIRST_COARSENESS / 3)
+    halves = time_grid(rates, parameters, *cohort.span, _FIRST_COARSENESS / 3, parts=2)
+    coarse, fine = (Likelihood(rates, cohort, breaks).loglik(parameters) for breaks in (grid, halves))
+    return fine + (fine - coarse) / 15 if np.isfinite(coarse + fine) else fine

@@ -34,14 +34,14 @@ class Terms(NamedTuple):
     start: Ints  # (features + 1,)
     channel: Ints  # (terms,)
     score: Ints  # (terms,) the row of scores that the term adds to
-    n_scores: int  # the emissions' scores come last
+    n_scores: int  # the emissions' scores come last; after them is a row for terms with no parameter
 
 
 class Values(NamedTuple):
     """What changes with the parameters."""
 
     weight: Floats  # (terms,)
-    clock: Floats  # (cells, clock features): the features that follow the rows' own
+    clock: Floats  # (clock features, cells): the features that follow the rows' own
     emission: Floats  # (codes, states + 1)
     slopes: Floats  # (codes, states + 1, emission parameters)
     log_ceiling: float  # rates level off smoothly here: beyond it they are as good as infinite, and only add noise
@@ -64,6 +64,7 @@ class Batches(NamedTuple):
 
 NO_EVENT = -1
 UNWATCHED = -2  # a step past the end of a record, on which timed jumps happen unseen
+INSTANT = 2  # a cell of no duration, after the two halves of those that have some
 OBSERVES = 1
 JUMPS = 2
 
@@ -106,7 +107,7 @@ class Scratch(NamedTuple):
     flux: Floats  # (channels,)
     seen: Floats  # (channels,)
     chances: Floats  # (slots,)
-    scores: Floats  # (scores,)
+    scores: Floats  # (scores + 1,)
     logs: Floats  # (1,) the log-likelihood so far
     room: Floats  # for stiff steps
 

@@ -1,11 +1,11 @@
 """The exact likelihood of a cohort, as a loss for the solver."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.arrays import Floats
+from sojourn.arrays import Floats, Ints
 from sojourn.engine.progress import report
 from sojourn.engine.threads import each
 from sojourn.jump.cohort import Cohort
@@ -33,13 +33,17 @@ class _Sums(NamedTuple):
 class Likelihood:
     """Minus the log-likelihood. Its cheap curvature is the outer product of the independent stretches' scores."""
 
-    def __init__(self, rates: Rates, cohort: Cohort, blocks: list[Block] | None = None) -> None:
+    def __init__(self, rates: Rates, cohort: Cohort, breaks: Floats | None = None) -> None:
+        """`breaks` are where time is cut; smooth baselines need a `time_grid`."""
         self.rates, self.cohort = rates, cohort
-        if blocks is None:
-            blocks = [Block(rates, members) for members in split(rates.graph, cohort.known(rates.graph))]
-        self.blocks = [block for block in blocks if block.transitions]
-        tasks = [(block, part) for block in self.blocks for part in cohort.parts(_partition_rows(block, cohort))]
-        self.partitions = list(each(lambda task: Partition(*task), tasks))
+        self.breaks = rates.breaks if breaks is None else breaks
+        tasks = [
+            (block, run)
+            for block in _blocks(rates, tuple(cohort.known(rates.graph)))
+            for run in runs_for(block, cohort, self.breaks)
+        ]
+        self.partitions = list(each(lambda task: Partition(task[0], cohort.run(task[1]), self.breaks), tasks))
+        self._runs = [run for _, run in tasks]
         self.work = sum(partition.work for partition in self.partitions)
         self._passes = 0
 
@@ -57,7 +61,7 @@ class Likelihood:
         if share > 0.5:
             return None
         drawn = np.flatnonzero(np.random.default_rng(0).random(everyone) < share)
-        sample = Likelihood(self.rates, self.cohort.subset(drawn), self.blocks)
+        sample = Likelihood(self.rates, self.cohort.subset(drawn), self.breaks)
         sample.sample = None
         return sample
 
@@ -87,7 +91,7 @@ class Likelihood:
         hessian = np.diag(sizes)
         exact = np.ones(len(sizes), bool)
         if sample := self.sample:
-            scale = self.cohort.n_subjects / sample.cohort.n_subjects
+            scale = self.cohort.weights.sum() / sample.cohort.weights.sum()
             exact = sizes < _AMPLE_INFORMATION * scale
             _, own_gradient, own_products = sample._sums(parameters, "gradient", "scores")
             assert own_products is not None
@@ -104,6 +108,26 @@ class Likelihood:
         # Of an entry's two estimates, the column of the weaker direction has the smaller error.
         hessian = np.tril(hessian) + np.tril(hessian, -1).T
         return turn @ hessian @ turn.T
+
+    def cluster_products(self, parameters: Floats, clusters: Ints) -> Floats:
+        """The sum over clusters of score times score'. `clusters` numbers each subject's."""
+        emissions = self.rates.emissions.tables(parameters[self.rates.first_emission :])
+
+        def by_subject(partition: Partition) -> Floats:
+            out = partition.sweep(partition.values(parameters, emissions), "gradient", "scores")
+            assert out is not None
+            return np.array(
+                [np.bincount(partition.owner, row[partition.lane]) for row in out.scores.reshape(len(out.gradient), -1)]
+            )
+
+        self._passes += 1
+        totals = np.zeros((self.rates.size, clusters.max() + 1))
+        for partition, run, scores in zip(self.partitions, self._runs, each(by_subject, self.partitions), strict=True):
+            subjects = slice(run.start, run.start + scores.shape[1])
+            np.add.at(
+                totals, np.ix_(partition.block.parameters, clusters[subjects]), scores * self.cohort.weights[subjects]
+            )
+        return totals @ totals.T
 
     def _curvatures(self, parameters: Floats, steps: Floats, gradient: Floats | None) -> Floats:
         """H @ steps: by forward differences from the log-likelihood's `gradient`, or else by central ones."""
@@ -129,14 +153,14 @@ class Likelihood:
         emissions = self.rates.emissions.tables(parameters[self.rates.first_emission :])
 
         def sweep(partition: Partition) -> _Sums | None:
-            out = partition.sweep(partition.block.values(parameters, emissions), *wanted)
+            out = partition.sweep(partition.values(parameters, emissions), *wanted)
             count = partition.batches.copies.ravel()
             if out is None or not np.isfinite(out.loglik).all():
                 return None
             products = None
             if "scores" in wanted:
                 scores = out.scores.reshape(len(out.gradient), -1)
-                if count.max(initial=1) > 1 or not count.all():
+                if (count != 1).any():
                     scores *= np.sqrt(count)
                 products = scores @ scores.T
             return _Sums(float(out.loglik.ravel() @ count), out.gradient.sum(axis=1), products)
@@ -155,8 +179,21 @@ class Likelihood:
         return _Sums(loglik, gradient, products)
 
 
-def _partition_rows(block: Block, cohort: Cohort) -> int:
+@lru_cache(maxsize=4)
+def _blocks(rates: Rates, known: tuple[int, ...]) -> list[Block]:
+    """Folds and samples of a cohort share them."""
+    return [
+        block
+        for members in split(rates.graph, known, rates.independent)
+        if (block := Block(rates, members)).transitions
+    ]
+
+
+def runs_for(block: Block, cohort: Cohort, breaks: Floats, added_rows: int = 0) -> list[slice]:
     """Enough partitions to share among threads, each short enough for Ctrl-C, and long enough to fill its lanes."""
-    row_work = len(block.chain.source) + 2 * len(block.states) + 8
+    steps = (1 + bool(block.smooth)) * max(
+        1.0, (len(block.cuts(breaks)) + added_rows) * cohort.n_subjects / len(cohort.time)
+    )
+    row_work = (len(block.chain.source) + 2 * len(block.states) + 8) * steps
     rows = np.clip(len(cohort.time) / 16, _SMALL_PARTITION_WORK / row_work, _PARTITION_WORK / row_work)
-    return int(max(rows, 512 if row_work < 100_000 else 32))
+    return cohort.runs(int(max(rows, 512 if row_work < 100_000 else 32)))

@@ -1,31 +1,61 @@
 """Whole subjects' records, made ready for one block's sweeps."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from sojourn.arrays import Floats, Ints
+from sojourn.arrays import Bools, Floats, Ints
 from sojourn.engine.lanes import WIDTH
 from sojourn.jump.cohort import Cohort
 from sojourn.jump.exact.blocks import Block, event_code
+from sojourn.jump.exact.clock import Clock
 from sojourn.jump.exact.cutting import Records, Steps, Stretches, cut, find_repeats, pack
 from sojourn.jump.exact.layout import NO_EVENT, Batches, Frame, Job, Outputs, Scratch, Values
 from sojourn.jump.exact.sweep import sweep
 from sojourn.jump.graph import BLANK
 
+
+class Marks(NamedTuple):
+    wanted: Bools  # (rows,)
+    unwatched: Bools  # (rows,) whether the time up to the row is past the end of follow-up
+
+
 _FRAME_BYTES = 32 << 20  # kept between the forward and backward sweeps; the rest is computed again
 
 
 class Partition:
-    def __init__(self, block: Block, cohort: Cohort) -> None:
-        self.block = block
-        records = _records(block, cohort)
-        steps, stretches = _cut(records, block.rates.breaks)
+    """`breaks` are where time is cut. `marks` flags rows at which a step must end, though they may say nothing."""
+
+    def __init__(self, block: Block, cohort: Cohort, breaks: Floats, marks: Marks | None = None) -> None:
+        self.block, breaks = block, block.cuts(breaks)
+        records = _records(block, cohort, marks)
+        steps, stretches = _cut(records, breaks, bool(block.smooth))
+        self._clock = Clock(block, steps, breaks)
         order = np.argsort(stretches.key)
         repeats = np.zeros(len(order), bool)
         find_repeats(records, steps, stretches, order, repeats)
-        place = np.cumsum(~repeats) - 1
-        self.batches, _ = _pack(records, steps, stretches, order[~repeats], np.bincount(place).astype(float))
+        self.lane = np.empty(len(order), np.int32)  # of each stretch, among all the batches' lanes
+        self.lane[order] = np.cumsum(~repeats) - 1
+        self.owner = np.repeat(np.arange(cohort.n_subjects, dtype=np.int32), np.diff(cohort.starts))[stretches.row]
+        self.batches = _pack(
+            records, steps, stretches, order[~repeats], np.bincount(self.lane, cohort.weights[self.owner]).astype(float)
+        )
         self.n_segments = int(stretches.first[-1])
         self._longest = int(np.diff(self.batches.start).max(initial=0))
+        if marks:
+            self.steps, self._first = steps, stretches.first
+
+    def by_step(self) -> tuple[Ints, Ints]:
+        """Where each of `steps` is among the batches' steps, and in which lane. Only with `marks`."""
+        batch, lane = np.divmod(self.lane, WIDTH)
+        lengths = np.diff(self._first)
+        return np.arange(self.n_segments) + np.repeat(self.batches.start[batch] - self._first[:-1], lengths), np.repeat(
+            lane, lengths
+        )
+
+    def values(self, parameters: Floats, emissions: tuple[Floats, Floats]) -> Values:
+        ceiling = self.block.rates.blueprint.log_ceiling
+        return Values(self.block.weights(parameters), self._clock.table(parameters), *emissions, ceiling)
 
     @property
     def work(self) -> int:
@@ -83,7 +113,7 @@ def _scratch(block: Block, at: Frame, longest: int) -> Scratch:
     frame_rows = at.series + at.most_terms * size
     n_frames = max(1, min(longest, 64, _FRAME_BYTES // (frame_rows * WIDTH * 8)))
     parts = [(longest + 1) * size, size, 2 * size + n_channels, size, n_channels, n_channels]
-    parts += [int(block.chain.slot_start[-1]), block.terms.n_scores, 1, 0]
+    parts += [int(block.chain.slot_start[-1]), block.terms.n_scores + 1, 1, 0]
     memory, arrays, first = _lanes(sum(parts) + n_frames * frame_rows), [], 0
     for rows in parts:
         arrays.append(memory[first : first + rows])
@@ -91,7 +121,7 @@ def _scratch(block: Block, at: Frame, longest: int) -> Scratch:
     return Scratch(memory[first:].reshape(n_frames, frame_rows, WIDTH), np.empty(n_frames, np.int64), *arrays)
 
 
-def _records(block: Block, cohort: Cohort) -> Records:
+def _records(block: Block, cohort: Cohort, marks: Marks | None) -> Records:
     graph, offsets = block.rates.graph, block.rates.emissions.offsets
     n_rows = len(cohort.time)
     features = np.empty((n_rows, len(block.row_features)))
@@ -102,18 +132,16 @@ def _records(block: Block, cohort: Cohort) -> Records:
         features[:, column] = values
 
     code, opening = np.empty((2, n_rows, len(block.hidden)), np.int32)
-    observes, settles = np.zeros(n_rows, bool), np.ones(n_rows, bool)
+    observes, unwatched = np.array(marks or np.zeros((2, n_rows), bool))
+    settles = ~unwatched
     for position, index in enumerate(block.hidden):
         node, cells = graph.nodes[index], cohort.codes[index]
-        held = np.isin(np.arange(len(node.states)), block.states[:, position])
-        possible = node.allowed & held
-        is_certain = possible.sum(axis=1) == 1
         observes |= cells != BLANK
-        settles &= is_certain[cells]
+        settles &= (node.settled != BLANK)[cells]
         # A timed death leaves the chain where it was, so its own code is not observed.
         observed = np.where(node.flagged(node.terminal & node.timed), BLANK, np.arange(node.n_codes))
         code[:, position] = (offsets[index] + observed)[cells]
-        opening[:, position] = (offsets[index] + node.n_codes + 1 + possible.argmax(axis=1))[cells]
+        opening[:, position] = (offsets[index] + node.n_codes + node.settled)[cells]
         opening[cohort.starts[:-1], position] = offsets[index] + node.n_codes + cells[cohort.starts[:-1]]
 
     # Known components jump first, so that they see the hidden ones' earlier states; a death comes last.
@@ -125,24 +153,24 @@ def _records(block: Block, cohort: Cohort) -> Records:
         is_last = node.flagged(node.terminal)[cells] & (index in block.hidden)
         events[rows, np.where(is_last, len(timed), slot)] = event_code(graph, index, cells)
     blank = (offsets[block.hidden] + BLANK).astype(np.int32)
-    return Records(
-        cohort.starts, cohort.time, features, code, opening, observes, settles, events, np.zeros(n_rows, bool), blank
-    )
+    return Records(cohort.starts, cohort.time, features, code, opening, observes, settles, events, unwatched, blank)
 
 
-def _cut(records: Records, breaks: Floats) -> tuple[Steps, Stretches]:
+def _cut(records: Records, breaks: Floats, halved: bool) -> tuple[Steps, Stretches]:
     n_rows = len(records.time)
     crossings = np.searchsorted(breaks, records.time[records.starts[1:] - 1]) - np.searchsorted(
         breaks, records.time[records.starts[:-1]]
     )
-    most = n_rows + int(crossings.sum()) + np.count_nonzero(records.events != NO_EVENT)
+    most = (n_rows + int(crossings.sum())) * (1 + halved) + np.count_nonzero(records.events != NO_EVENT)
     steps = Steps(*np.empty((2, most)), *np.empty((4, most), np.int32))
     stretches = Stretches(*np.zeros((3, n_rows + 1), np.int64))
-    count = cut(records, breaks, steps, stretches)
-    return steps, Stretches(stretches.first[: count + 1], stretches.row[:count], stretches.key[:count])
+    count = cut(records, breaks, halved, steps, stretches)
+    return Steps._make(each[: stretches.first[count]] for each in steps), Stretches(
+        stretches.first[: count + 1], stretches.row[:count], stretches.key[:count]
+    )
 
 
-def _pack(records: Records, steps: Steps, stretches: Stretches, distinct: Ints, counts: Floats) -> tuple[Batches, Ints]:
+def _pack(records: Records, steps: Steps, stretches: Stretches, distinct: Ints, counts: Floats) -> Batches:
     spare = -len(distinct) % WIDTH
     chosen = np.append(distinct, distinct[-1:].repeat(spare)).reshape(-1, WIDTH)
     start = np.append(0, np.cumsum(np.diff(stretches.first)[chosen].max(axis=1)))
@@ -163,6 +191,5 @@ def _pack(records: Records, steps: Steps, stretches: Stretches, distinct: Ints, 
         kind=np.zeros(n_steps, np.int8),
         features=records.features,
     )
-    origin = np.empty((n_steps, WIDTH), np.int32)
-    pack(records, steps, stretches, chosen, batches, origin)
-    return batches, origin
+    pack(records, steps, stretches, chosen, batches)
+    return batches

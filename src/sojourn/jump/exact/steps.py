@@ -38,9 +38,9 @@ def set_rates(job: Job, step: int, frame: Floats) -> tuple[Lanes, Lanes]:
         if feature == 0:
             value = repeat(1.0)
         elif feature < n_own:
-            value = gather(batches.features, batches.row, step, feature)
+            value = gather(batches.features[:, feature], batches.row, step)
         else:
-            value = gather(job.values.clock, batches.cell, step, feature - n_own)
+            value = gather(job.values.clock[feature - n_own], batches.cell, step)
         store(frame, feature, value)
         if any_above(value * value, 0.0):  # most pieces' dummies are 0 in every lane
             for term in range(starts[feature], starts[feature + 1]):
@@ -96,7 +96,7 @@ def observe(job: Job, codes: Ints, index: int) -> None:
         first = job.chain.slot_start[hidden]
         # The last slot is for a stopped process.
         for slot in range(first, job.chain.slot_start[hidden + 1] - (n_states == job.chain.n_live)):
-            store(chances, slot, gather(job.values.emission, codes, index * n_hidden + hidden, slot - first))
+            store(chances, slot, gather(job.values.emission[:, slot - first], codes, index * n_hidden + hidden))
     for state in range(n_states):
         entry = load(vector, state)
         for hidden in range(n_hidden):
@@ -109,7 +109,7 @@ def score_readings(job: Job, codes: Ints, index: int, batch: int, posterior: Flo
     """Add the emission parameters' scores, and the expected readings."""
     slots, slopes, margins, scores = job.chain.slots, job.values.slopes, job.scratch.chances, job.scratch.scores
     n_states, n_hidden = slots.shape
-    first_score = len(scores) - slopes.shape[2]
+    first_score = job.terms.n_scores - slopes.shape[2]
     fill_rows(margins, 0, len(margins), 0.0)
     for state in range(n_states):
         for hidden in range(n_hidden):

@@ -111,7 +111,7 @@ def _backward(job: Job, batch: int) -> None:
     if has_readings:
         _weigh(job, 0)
         score_readings(job, batches.opening, batch, batch, scratch.spare)
-    for score in range(len(scratch.scores)):
+    for score in range(job.terms.n_scores):
         add_to(out.gradient, score, load(scratch.scores, score) * load(batches.copies, batch))
         if len(out.scores):
             store(out.scores, score * len(batches.copies) + batch, load(scratch.scores, score))

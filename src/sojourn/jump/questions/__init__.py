@@ -1,0 +1,1 @@
+"""Questions to a fitted jump process: predictions, posteriors and checks of fit."""

@@ -1,0 +1,99 @@
+"""The data beside what the fit expects of it. Times count from each subject's first row."""
+
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Bools, Floats
+from sojourn.jump import evidence
+from sojourn.jump.possible import check_possible
+from sojourn.jump.questions.forecasts import survival
+from sojourn.jump.questions.outcomes import Outcomes, as_labels
+from sojourn.jump.questions.subjects import Subjects, ask
+from sojourn.jump.schedule import checked_times
+from sojourn.results.summary import normal_quantile
+
+
+def observed_pairs(subjects: Subjects) -> dict[str, Any]:
+    graph = subjects.state.rates.graph
+    pairs = check_possible(subjects.visits, graph, subjects.cohort.entered)
+    rows = [
+        (node.name, node.states[source], state, int(each.counts[source, target]))
+        for node, each in zip(graph.nodes, pairs, strict=True)
+        for source in node.live
+        for target, state in enumerate(node.states)
+    ]
+    names, sources, targets, counts = zip(*rows, strict=True)
+    return {"component": as_labels(names), "from": as_labels(sources), "to": as_labels(targets), "count": list(counts)}
+
+
+def prevalence(subjects: Subjects, times: Any, outcomes: Outcomes) -> dict[str, Any]:
+    """The living are counted in their last state seen. The observed shares weigh them by Kaplan and Meier's survival.
+
+    Plain shares would overstate death, since the dead stay in the count while the living drop out.
+    """
+    times, visits, graph = _times(subjects, times), subjects.visits, outcomes.graph
+    fresh = subjects.as_at_first_rows()
+    query = fresh.future(fresh.begins[:, None] + times, looks_back=False)
+    expected = ask(subjects.state, query, outcomes, lambda each: each.states[:, 1:], is_share=True)[0].mean(axis=0)
+
+    last_seen = np.full(visits.codes.shape, -1)
+    for states, node, cells in zip(last_seen, graph.nodes, visits.codes, strict=True):
+        states[:] = np.append(cells, 0)[visits.latest((cells > 0) & (cells <= len(node.states)))] - 1
+    elapsed, length, died = (
+        visits.time - visits.spread(subjects.begins),
+        subjects.ends - subjects.begins,
+        _died(subjects),
+    )
+    counts, observed = np.zeros((2, len(times), len(outcomes)))
+    last_outcomes = outcomes.of(last_seen[:, subjects.last_rows].T)
+    for place, time in enumerate(times):
+        states = last_seen[:, visits.starts[:-1] + np.add.reduceat(elapsed <= time, visits.starts[:-1]) - 1].T
+        is_dead = died & (length <= time)
+        alive, _, drops = _kaplan_meier(length, died, time)
+        for view, found, at_last in zip(outcomes.views, outcomes.of(states), last_outcomes, strict=True):
+            living = np.bincount(
+                found[(length >= time) & ~is_dead & (states[:, view] >= 0).all(axis=1)], minlength=len(outcomes)
+            )
+            counts[place] += living + np.bincount(at_last[is_dead], minlength=len(outcomes))
+            observed[place] += alive * living / max(living.sum(), 1) + np.bincount(at_last, drops, len(outcomes))
+        observed[place] *= np.nan if time > length.max() else 1.0
+    labels = {name: each._replace(codes=np.tile(each.codes, len(times))) for name, each in outcomes.labels().items()}
+    values = {"count": counts.ravel().astype(int), "observed": observed.ravel(), "expected": expected.ravel()}
+    return {"time": times.repeat(len(outcomes))} | labels | values
+
+
+def survival_check(subjects: Subjects, times: Any, level: float) -> dict[str, Any]:
+    times, length, fresh = _times(subjects, times), subjects.ends - subjects.begins, subjects.as_at_first_rows()
+    fitted = survival(fresh, fresh.begins[:, None] + times, None)[0, :, :, 0].mean(axis=0)
+    curve, variance = np.array([_kaplan_meier(length, _died(subjects), time)[:2] for time in times]).T
+    curve[times > length.max()] = np.nan
+    reach = np.exp(np.minimum(normal_quantile(level) * np.sqrt(variance), 600))
+    return {
+        "time": times,
+        "at_risk": (length >= times[:, None]).sum(axis=1),
+        "kaplan_meier": curve,
+        "lower": curve / reach,
+        "upper": np.minimum(curve * reach, 1.0),
+        "fitted": fitted,
+    }
+
+
+def _kaplan_meier(length: Floats, died: Bools, time: float) -> tuple[float, float, Floats]:
+    """The survival to `time`, Greenwood's variance of its log, and each subject's share of its fall."""
+    distinct, place = np.unique(length, return_inverse=True)
+    at_risk = np.cumsum(np.bincount(place)[::-1])[::-1]
+    deaths = np.bincount(place, died) * (distinct <= time)
+    curve = np.cumprod(np.append(1.0, 1 - deaths / at_risk))
+    variance = np.sum(deaths / (at_risk * np.maximum(at_risk - deaths, 1)))
+    return curve[-1], variance, (curve[:-1] / at_risk)[place] * died * (length <= time)
+
+
+def _died(subjects: Subjects) -> Bools:
+    return np.logical_or.reduce(evidence.deaths(subjects.visits, subjects.state.rates.graph)[:, subjects.last_rows])
+
+
+def _times(subjects: Subjects, times: Any) -> Floats:
+    if times is None:
+        return np.linspace(0, np.quantile(subjects.ends - subjects.begins, 0.9), 11)
+    return np.maximum(checked_times(times), 0.0)

@@ -1,0 +1,128 @@
+"""The subjects that a question is about, and the long table that answers it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Bools, Floats
+from sojourn.engine.progress import report
+from sojourn.engine.threads import each
+from sojourn.errors import DataError, ModelError
+from sojourn.jump import evidence
+from sojourn.jump.description import Description
+from sojourn.jump.preparation import prepared_from
+from sojourn.jump.questions.exact import ExactAnswers
+from sojourn.jump.questions.intervals import estimate
+from sojourn.jump.questions.outcomes import Outcomes
+from sojourn.jump.questions.timeline import Expected, Query
+from sojourn.jump.schedule import checked_times, read_subjects
+from sojourn.jump.state import JumpState
+from sojourn.jump.visits import Visits
+from sojourn.records.table import Labels
+
+Measure = Callable[[Expected], Floats]  # to (subjects, marks, values)
+
+
+class Subjects:
+    def __init__(self, state: JumpState, visits: Visits) -> None:
+        self.state, self.visits = state, visits
+        self.cohort = prepared_from(state.rates, visits).cohort
+        self.last_rows = evidence.history_ends(visits)
+        self.begins, self.ends = visits.time[visits.starts[:-1]], visits.time[self.last_rows]
+
+    @classmethod
+    def read(cls, model: Description, state: JumpState, data: Any) -> "Subjects":
+        rates = state.rates
+        visits = read_subjects(data, rates.table_graph, model._roles, rates.blueprint.features.table_columns)
+        visits = evidence.with_future(visits, rates.table_graph, model.measured_at_death)
+        return cls(state, rates.product.combined(visits) if rates.product else visits)
+
+    def as_at_first_rows(self) -> "Subjects":
+        return Subjects(self.state, replace(self.visits, codes=self.visits.codes * self.visits.is_first))
+
+    def later_times(self, times: Any, ahead: Any) -> Floats:
+        """(subjects, times), none of them before the end of the subject's history."""
+        if (times is None) == (ahead is None):
+            raise ModelError(
+                "Give either `times`, on the time column's scale, or `ahead` of each subject's last visit."
+            )
+        found = (
+            self.ends[:, None] + checked_times(ahead)
+            if times is None
+            else np.tile(checked_times(times), (len(self.ends), 1))
+        )
+        if len(early := np.flatnonzero(found[:, 0] < self.ends)):
+            row = self.last_rows[early[0]]
+            raise DataError(
+                f"{self.visits.table.place(self.visits.rows[row])}: the history runs to {self.visits.when(row)}, so "
+                f"{found[early[0], 0]:g} is not in the future. Ask about later times, or `ahead` of the last visit; "
+                "for times inside a history, use `posterior`."
+            )
+        return found
+
+    def future(self, times: Floats, looks_back: bool, closed: tuple[int, ...] = ()) -> Query:
+        """A query whose first mark is the end of the history. Rows before the last certain one add nothing."""
+        cohort, is_certain = self.cohort, np.ones(len(self.visits), bool)
+        for node, cells in zip(self.state.rates.graph.nodes, cohort.codes, strict=True):
+            is_certain &= ((node.settled != 0) & (node.settled == np.arange(node.n_codes)))[cells]
+        rows = np.arange(len(is_certain))
+        is_certain &= rows <= self.visits.spread(self.last_rows)
+        firsts = np.maximum(np.maximum.reduceat(rows * is_certain, cohort.starts[:-1]), cohort.starts[:-1])
+        return Query(cohort.from_rows(firsts), self.ends, np.column_stack([self.ends, times]), looks_back, closed)
+
+    def throughout(self, times: Floats) -> Query:
+        """A query whose first mark is the first row. Earlier times are moved up to it."""
+        marks = np.maximum(np.column_stack([self.begins, times]), self.begins[:, None])
+        return Query(self.cohort, self.ends, marks, looks_back=True)
+
+    def table(
+        self,
+        times: Floats | None,
+        labels: Mapping[str, Labels],
+        values: Mapping[str, Floats],
+        keep: Bools | None = None,
+    ) -> dict[str, Any]:
+        """Columns with a row for each subject, time and label. Each of `values` is stacked as `estimate` gives it."""
+        n_subjects, n_times, n_labels = shape = next(iter(values.values())).shape[1:]
+        rows: Any = slice(None) if keep is None else np.broadcast_to(keep, shape).ravel()
+        visits, roles = self.visits, self.visits.roles
+        firsts = np.repeat(visits.rows[visits.starts[:-1]], n_times * n_labels)[rows]
+        columns: dict[str, Any] = {roles.subject: visits.table.ids(roles.subject, firsts)}
+        if times is not None:
+            columns[roles.time] = np.repeat(times, n_labels)[rows]
+        columns |= {
+            name: each._replace(codes=np.tile(each.codes, n_subjects * n_times)[rows]) for name, each in labels.items()
+        }
+        return columns | with_bounds({name: stack.reshape(len(stack), -1)[:, rows] for name, stack in values.items()})
+
+
+def with_bounds(values: Mapping[str, Floats]) -> dict[str, Floats]:
+    columns: dict[str, Floats] = {}
+    for name, stack in values.items():
+        prefix = f"{name}_" if len(values) > 1 else ""
+        columns |= dict(zip([name, f"{prefix}lower", f"{prefix}upper"], stack, strict=False))
+    return columns
+
+
+def ask(
+    state: JumpState,
+    query: Query,
+    outcomes: Outcomes,
+    measure: Measure,
+    level: float | None = None,
+    is_share: bool = False,
+) -> Floats:
+    """(1 or 3, subjects, marks, values): a measure of what is expected, with its bounds if there is a `level`."""
+    answers = ExactAnswers(state.rates, state.vector, query, outcomes)
+
+    def of_run(subjects: slice) -> Floats:
+        expect = answers.of_run(subjects)
+        return estimate(lambda parameters: measure(expect(parameters)), state, level, is_share)
+
+    runs, parts = answers.runs(), []
+    for part in each(of_run, runs):
+        parts.append(part)
+        report("Predicting", len(parts) / len(runs))
+    return np.concatenate(parts, axis=1)

@@ -1,0 +1,104 @@
+"""Penalties on the weights: what they act on, and paths over their strength."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.arrays import Bools, Floats
+from sojourn.errors import ModelError
+from sojourn.jump.problem import Problem
+from sojourn.optimize.newton import Slope
+from sojourn.optimize.norms import Norm
+from sojourn.optimize.penalties import Layout, Penalty, stem_of
+from sojourn.optimize.proximal import DenseLoss, PathSolver
+
+Arc = tuple[int, int]  # (parent, child)
+
+
+class Sparsity(NamedTuple):
+    """The penalty is norm(scale * parameters)."""
+
+    norm: Norm
+    scale: Floats
+    penalised: Bools
+    arcs: dict[Arc, list[int]]  # the parameters of each arc that may drop out
+
+    @classmethod
+    def of(cls, problem: Problem, penalty: Penalty, learners: list[int] | None = None) -> "Sparsity":
+        """A group is one term of one component, over all its transitions. With `learners`, it is an arc into one."""
+        rates = problem.rates
+        if penalty.adaptive or penalty.weights == "data":
+            raise ModelError(
+                'JumpProcess does not take a penalty that is adaptive or has weights = "data". Unset that.'
+            )
+        effects = {rates.index_of(effect): effect for effect in reversed(rates.free_effects)}
+        indices = sorted(effects)
+        weights, scale, keys = np.zeros(rates.size), np.ones(rates.size), list[object](range(rates.size))
+        weights[indices] = penalty.term_weights([effects[index].term for index in indices])
+        arcs: dict[Arc, list[int]] = {}
+        deviations = _Deviations(problem)
+        for index, effect in effects.items():
+            child = rates.graph.transitions[effect.transition].node
+            keys[index] = (child, stem_of(effect.term))
+            scale[index] = (
+                deviations.of(effect.feature, effect.given)
+                if penalty.standardize
+                else 1 / rates.blueprint.spread[effect.feature]
+            )
+            if learners is not None and child in learners and effect.given:
+                if len(effect.given) > 1 or effect.feature:
+                    raise ModelError(f'"{effect.term}" names a parent that is still to be learned. List the parents.')
+                arcs.setdefault((effect.given[0][0], child), []).append(index)
+            elif learners is not None:
+                weights[index] = 0.0
+        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+        norm = penalty.norm(Layout(weights, np.array([numbers[key] for key in keys])))
+        return cls(norm, scale, weights > 0, dict(sorted(arcs.items())))
+
+    def in_use(self, parameters: Floats) -> Bools:
+        return ~self.penalised | (parameters != 0)
+
+
+class _Deviations:
+    """Population standard deviations over rows. A parent's dummy has that of the rows that show the parent's state."""
+
+    def __init__(self, problem: Problem) -> None:
+        features = problem.cohort.features
+        self._means, self._variances = features.mean(axis=0), features.var(axis=0)
+        nodes = zip(problem.rates.graph.nodes, problem.cohort.codes, strict=True)
+        counts = [
+            np.bincount(cells, minlength=node.n_codes)[1 : 1 + len(node.states)] * ~node.terminal
+            for node, cells in nodes
+        ]
+        self._shares = [each / max(each.sum(), 1) for each in counts]
+
+    def of(self, feature: int, given: tuple[tuple[int, int], ...]) -> float:
+        share = np.prod([self._shares[node][state] for node, state in given])
+        return float(np.sqrt(share * self._variances[feature] + share * (1 - share) * self._means[feature] ** 2)) or 1.0
+
+
+class Path:
+    """Minimises loss / subjects + strength * penalty, each time from the last solution."""
+
+    def __init__(self, loss: Slope, subjects: float, sparsity: Sparsity, start: Floats) -> None:
+        self._scale = scale = sparsity.scale
+
+        def slope(coef: Floats) -> tuple[float, Floats]:
+            point = loss.evaluate(coef / scale, curved=False)
+            return point.value / subjects, point.gradient / scale / subjects
+
+        def curvature(coef: Floats) -> Floats:
+            products = loss.evaluate(coef / scale, curved=True).curvature
+            assert products is not None
+            return (products / np.outer(scale, scale) + 1e-6 * np.eye(len(scale))) / subjects
+
+        self._solver = PathSolver(
+            DenseLoss(slope, curvature, len(scale)), sparsity.norm, start=(start * scale)[None, None]
+        )
+
+    def strongest(self) -> float:
+        return self._solver.strongest()
+
+    def solve(self, strength: float, tolerance: float = 1e-7) -> tuple[Floats, bool]:
+        solution = self._solver.solve(strength, tolerance)
+        return solution.coef.ravel() / self._scale, solution.converged
