@@ -223,3 +223,10 @@ def test_refit_ties_what_the_penalty_fused_and_says_so():
     assert_allclose(refit.coef_, [[plain.coef_[0]] * 3, [0] * 3, [0] * 3])
     assert_allclose(column(refit, "se")[:3], column(plain, "se")[0], rtol=1e-6)
     assert "ignore that selection" in str(refit).replace("\n", " ") and fit.penalty is not None
+
+
+def test_more_copies_of_a_column_than_the_working_set_holds():
+    X, y = exponential(5, 80, lambda X: np.exp(X[:, 0]))
+    model = sj.Cox(penalty=sj.Lasso(0.05))
+    copied = model.fit(np.repeat(X, 700, axis=1), y).coef_
+    assert_allclose(copied.reshape(2, -1).sum(axis=1), model.fit(X, y).coef_, atol=1e-6)

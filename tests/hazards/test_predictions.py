@@ -212,6 +212,8 @@ def test_every_kind_of_input_gives_the_same_fit(tmp_path):
     rows.to_csv(tmp_path / "rows.csv", index=False)
     for data in (tmp_path / "rows.csv", pl.DataFrame(rows.to_dict("list"))):
         assert_allclose(sj.Cox(**ROLES, weights="w").fit(data).coef_, expected.coef_)
+    beside = sj.Cox(**ROLES | {"covariates": None}, weights="w").fit(rows[TERMS], rows.drop(columns=TERMS))
+    assert_allclose(beside.coef_, expected.coef_)
     y = np.rec.fromarrays([rows.e == 1, rows.start, rows.stop], names="dead,since,until")
     for X in (rows[TERMS], rows[TERMS].to_numpy(), scipy.sparse.csr_matrix(rows[TERMS])):
         fit = sj.Cox().fit(X, y, sample_weight=rows.w)

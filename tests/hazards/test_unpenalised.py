@@ -171,14 +171,18 @@ def test_sparse_input_and_blockwise_hessians_change_nothing(monkeypatch):
         assert_allclose([fit.coef_, column(fit, "se")], [expected.coef_, column(expected, "se")], rtol=1e-7)
 
 
-def test_a_start_from_a_sample_reaches_the_same_optimum(monkeypatch):
+def test_a_start_from_a_sample_and_stretches_of_time_change_nothing(monkeypatch):
     X, y = exponential(0, 100_000, lambda X: np.exp(X @ [0.5, -1, 0, 0.2]), columns=4)
+    y.time[::3] = y.time[::3].round(4)
     fit = sj.Cox().fit(X, y)
+    monkeypatch.setattr("sojourn.hazards.stretches._LEAST_SLOTS", np.inf)
     monkeypatch.setattr("sojourn.hazards.unpenalised._SAMPLE_ROWS", np.inf)
     monkeypatch.setenv("SOJOURN_THREADS", "1")
     plain = sj.Cox().fit(X, y)
     assert_allclose(fit.coef_, plain.coef_, atol=1e-9)
     assert_allclose(column(fit, "se"), column(plain, "se"), rtol=1e-5)
+    assert_allclose(*(each.predict_cumulative_hazard(X[:3], [0.1, 3], level=0.95).upper for each in (fit, plain)))
+    assert len(fit.unique_times_) > 50_000
 
 
 def test_an_event_at_time_zero_counts_and_rounding_makes_no_new_time():

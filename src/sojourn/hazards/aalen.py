@@ -17,7 +17,7 @@ class Aalen(HazardRegression):
     It has the settings of `Cox`, apart from `ties`.
     """
 
-    def _parts(self, cells: Iterator[Cell], n_strata: int) -> Iterator[Part]:
+    def _parts(self, n_strata: int, cells: Iterator[Cell], n: float) -> Iterator[Part]:
         def loss_of(stays: Stays) -> LeastSquares:
             return LeastSquares(RiskSets(stays, n_strata, every_time=True), stays)
 

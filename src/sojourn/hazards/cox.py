@@ -45,7 +45,7 @@ class Cox(HazardRegression):
             study, outcome = self._study_of(X, y), self._outcome(event)
             return self._frame(proportionality_test(study, state, outcome, transform))
 
-    def _parts(self, cells: Iterator[Cell], n_strata: int) -> Iterator[Part]:
+    def _parts(self, n_strata: int, cells: Iterator[Cell], n: float) -> Iterator[Part]:
         def loss_of(stays: Stays) -> PartialLikelihood:
             return PartialLikelihood(RiskSets(stays, n_strata, every_time=False), stays, self.ties == "efron")
 

@@ -77,7 +77,7 @@ class RiskSets(Grid):
         if every_time:
             with np.errstate(invalid="ignore"):
                 self.spans = np.nan_to_num(np.diff(self.times, prepend=0), posinf=0, neginf=0)
-        self._is_nested = not every_time and not len(self._late)
+        self.is_nested = not every_time and not len(self._late)
         # Where everyone has left, a running sum must be exactly 0, and not what rounding leaves of it.
         self._occupied = np.ones(len(self), bool)
         self._occupied[self.starts[:-1]] = False
@@ -86,8 +86,9 @@ class RiskSets(Grid):
 
     def gather(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
         out = np.empty((len(values), len(self)))
-        if self._is_nested:
-            _gather_nested(values, risk, self.last, self.starts, out)
+        if self.is_nested:
+            gather_nested(values, risk, self.last, self.starts, out)
+            out[:, self.starts[:-1]] = 0
             return out, 1.0
         return out, _gather(values, risk, self.first, self.last, self._late, self._occupied, out)
 
@@ -161,8 +162,8 @@ def add_by_group(values: Floats, rows: Ints, factors: Floats, groups: Ints, out:
 
 
 @kernel
-def _gather_nested(values: Floats, risk: Floats, last: Ints, starts: Ints, out: Floats) -> None:
-    """With no late entry and a row that stops in every slot, one backward pass over the rows is enough."""
+def gather_nested(values: Floats, risk: Floats, last: Ints, starts: Ints, out: Floats) -> None:
+    """With no late entry, one backward pass over the rows fills every slot in which a row stops."""
     for j in range(len(values)):
         column, sums, row = values[j], out[j], len(risk) - 1
         for stratum in range(len(starts) - 2, -1, -1):
@@ -171,7 +172,6 @@ def _gather_nested(values: Floats, risk: Floats, last: Ints, starts: Ints, out: 
                 running += column[np.uint64(row)] * risk[np.uint64(row)]
                 sums[last[np.uint64(row)]] = running
                 row -= 1
-            sums[empty] = 0.0
 
 
 @kernel

@@ -10,9 +10,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from sojourn.arrays import Floats, Ints
-from sojourn.engine.threads import each, slices, total
+from sojourn.engine.threads import add, each, slices, total
 from sojourn.hazards.grids import Stays
 from sojourn.hazards.losses import Fitted, LeastSquares, RowLoss
+from sojourn.hazards.stretches import in_stretches, suits_stretches
 from sojourn.hazards.varying import Cell
 from sojourn.optimize.proximal import Evaluation
 from sojourn.optimize.scaling import Typical
@@ -140,21 +141,7 @@ class Likelihood:
             gram = self.features.gram(fitted.weights[block.within], terms, block.rows)
             hessian[i * width : (i + 1) * width, i * width : (i + 1) * width] = gram
         squares = np.diag(hessian).copy()
-        groups = [
-            (block, terms[some], slice(i * width + some.start, i * width + some.stop))
-            for i, block in enumerate(blocks)
-            for some in slices(width, max(1, _CELLS_IN_MEMORY // len(part.loss.grid)))
-        ]
-        kept: dict[int, Floats] = {}
-        for left, right in combinations_with_replacement(range(len(groups)), 2):
-            if len(part.loss.grid) * len(hessian) > _CELLS_IN_MEMORY:
-                kept = {left: kept[left]} if left in kept else {}
-            for index in {left, right} - set(kept):
-                kept[index] = self.mapped(fitted.between, part, *groups[index][:2], self.features.precision)
-            inner = _inner_products(kept[left], kept[right])
-            hessian[groups[left][2], groups[right][2]] -= inner
-            if left != right:
-                hessian[groups[right][2], groups[left][2]] -= inner.T
+        hessian -= self._between_products(part, fitted, terms, blocks)
         lost = np.flatnonzero(np.diag(hessian) < (1e-12 if self.features.precision is np.float64 else 1e-5) * squares)
         hessian[lost], hessian[:, lost] = 0, 0
         hessian[lost, lost] = floor * squares[lost]
@@ -177,6 +164,35 @@ class Likelihood:
         out: Floats = np.empty((len(terms), work(slice(0, 0)).shape[1]), kind)
         total(lambda some: np.copyto(out[some], work(some)), groups)
         return out
+
+    def _between_products(self, part: Part, fitted: Fitted, terms: Ints, blocks: list[Block]) -> Floats:
+        """F'F. If F would be larger than X, and than a modest amount of memory, parts of it are computed again."""
+        width, slots, precision = len(terms), len(part.loss.grid), self.features.precision
+        if suits_stretches(fitted, self.features, blocks[0].rows):
+
+            def work(own: Fitted, columns: Floats, _: slice) -> Floats:
+                between = own.between(columns).astype(precision, copy=False)
+                return np.asarray(np.dot(between, between.T), float)
+
+            return add(in_stretches(work, fitted, self.features, terms, blocks[0].rows, np.arange(slots)))
+        room = max(_CELLS_IN_MEMORY, self.features.length * self.features.width * 2 * isinstance(self.features, Dense))
+        products = np.zeros((len(blocks) * width,) * 2)
+        groups = [
+            (block, terms[some], slice(i * width + some.start, i * width + some.stop))
+            for i, block in enumerate(blocks)
+            for some in slices(width, max(1, room // slots))
+        ]
+        kept: dict[int, Floats] = {}
+        for left, right in combinations_with_replacement(range(len(groups)), 2):
+            if slots * len(products) > room:
+                kept = {left: kept[left]} if left in kept else {}
+            for index in {left, right} - set(kept):
+                kept[index] = self.mapped(fitted.between, part, *groups[index][:2], precision)
+            inner = _inner_products(kept[left], kept[right])
+            products[groups[left][2], groups[right][2]] = inner
+            if left != right:
+                products[groups[right][2], groups[left][2]] = inner.T
+        return products
 
     def _fill_gradient(self, out: Floats, part: Part, slope: Floats, terms: Ints) -> None:
         for block in part.blocks:

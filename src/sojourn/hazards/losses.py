@@ -142,7 +142,7 @@ class CoxFitted(SlotFitted):
     def between(self, columns: Floats) -> Floats:
         means, ties = self.shares.means(columns), self.loss.ties
         tied_means = means[:, ties]
-        means *= self._roots
+        means *= self.roots
         if not len(ties):
             return means
         own, (_, _, a, b, c) = self._own_means(columns), self.tie_sums
@@ -165,7 +165,7 @@ class CoxFitted(SlotFitted):
     def reweighted(self, factors: Floats) -> "CoxFitted":
         """A copy whose Hessian counts each slot by its positive factor."""
         other, loss = copy(self), self.loss
-        other.hazard, other._roots = self.hazard * factors, self._roots * np.sqrt(factors)
+        other.hazard, other.roots = self.hazard * factors, self.roots * np.sqrt(factors)
         if len(loss.ties):
             other.tie_sums = self.tie_sums * factors[loss.ties]
         other.weights = other._expected_events()
@@ -176,11 +176,11 @@ class CoxFitted(SlotFitted):
         if len(self.loss.ties):
             squares[self.loss.ties] = self.tie_sums[2]
         with np.errstate(over="ignore"):
-            return Increments(self.hazard * self._inverse, np.minimum(squares * self._inverse**2, 1e300))
+            return Increments(self.hazard * self.inverse, np.minimum(squares * self.inverse**2, 1e300))
 
     def drift(self, columns: Floats) -> Floats:
         blend = self._blend(columns, 2)[0]
-        blend *= self._inverse
+        blend *= self.inverse
         return blend
 
     def _expected_events(self) -> Floats:
@@ -193,11 +193,11 @@ class CoxFitted(SlotFitted):
         return self.loss.counts
 
     @cached_property
-    def _roots(self) -> Floats:
+    def roots(self) -> Floats:
         return np.sqrt(self.hazard)
 
     @cached_property
-    def _inverse(self) -> Floats:
+    def inverse(self) -> Floats:
         inverse = np.zeros(len(self.hazard))
         inverse[self.loss.eventful] = np.exp(np.minimum(-self.shares.log_totals, 600))
         return inverse

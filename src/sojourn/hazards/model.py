@@ -149,11 +149,7 @@ class HazardModel(Specification):
         spells, robust = study.spells, self.robust
         if robust is None:
             repeated = self.subject and any(np.bincount(spells.subject[own]).max() > 1 for own in spells.events)
-            robust = bool(
-                self.cluster
-                or repeated
-                or ((self.weights or len(study.source.tables) > 1) and (spells.weight % 1).any())
-            )
+            robust = bool(self.cluster or repeated or (study.roles.weights and (spells.weight % 1).any()))
         if robust and spells.cluster.max() == 0:
             raise DataError("All the rows are in one cluster, so there are no robust errors. Set robust to false.")
         fits = [fit_outcome(study, k, own, robust) for k, own in enumerate(labels)]

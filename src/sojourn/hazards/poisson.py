@@ -72,7 +72,7 @@ class _FusedPoisson(CoxFitted):
         return self.rates * self.shares.totals
 
     @cached_property
-    def _inverse(self) -> Floats:
+    def inverse(self) -> Floats:
         totals = self.shares.totals
         return np.asarray((totals > 0) * np.exp(-self.shares.top) / np.where(totals > 0, totals, 1))
 

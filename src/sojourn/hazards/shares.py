@@ -14,26 +14,26 @@ class Shares:
     def __init__(self, grid: Grid, log_risk: Floats, needed: Ints, ones: Floats) -> None:
         """`needed` lists the slots that have events, and `ones` is a row of ones."""
         self.grid, self.top = grid, log_risk.max(initial=-1e300)
-        self._risk = log_risk - self.top
-        np.exp(self._risk, out=self._risk)
-        (self.totals,), growth = grid.gather(ones, self._risk)
+        self.risk = log_risk - self.top
+        np.exp(self.risk, out=self.risk)
+        (self.totals,), growth = grid.gather(ones, self.risk)
         chosen = self.totals[needed]
         self.is_accurate = growth < MOST_GROWTH and chosen.min(initial=1.0) > 1e-200
-        self._inverse = 1 / np.maximum(self.totals, 1e-300)
+        self.inverse = 1 / np.maximum(self.totals, 1e-300)
         self.log_totals = np.log(np.maximum(chosen, 1e-300, out=chosen), out=chosen) + self.top
 
     def of(self, rows: Ints, slots: Ints) -> Floats:
-        return self._risk[rows] * self._inverse[slots]
+        return self.risk[rows] * self.inverse[slots]
 
     def means(self, values: Floats) -> Floats:
         """sum_r share[r, u] * values[:, r]."""
-        sums, _ = self.grid.gather(values, self._risk)
-        sums *= self._inverse
+        sums, _ = self.grid.gather(values, self.risk)
+        sums *= self.inverse
         return sums
 
     def allot(self, values: Floats) -> Floats:
         """sum_u share[r, u] * values[:, u]."""
-        sums, subtracted = self.grid.spread(values * self._inverse, self._risk)
+        sums, subtracted = self.grid.spread(values * self.inverse, self.risk)
         self.is_accurate &= subtracted < MOST_GROWTH
         return sums
 

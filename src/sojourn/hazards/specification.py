@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -52,8 +53,8 @@ class Specification(Estimator[HazardState]):
     solver: Method = "auto"
     random_state: int = 0
 
-    def _parts(self, cells: Iterator[Cell], n_strata: int) -> Iterator[Part]:
-        """The losses of one outcome's cells."""
+    def _parts(self, n_strata: int, cells: Iterator[Cell], n: float) -> Iterator[Part]:
+        """The losses of one outcome's cells, which hold `n` subjects."""
         raise NotImplementedError
 
     def _prepared(self, study: Study, known: HazardState | None, is_fitting: bool) -> Study:
@@ -103,7 +104,7 @@ class Specification(Estimator[HazardState]):
                 f"These columns are constant, so show no effect: {listed(compress(terms.names, features.constant))}."
             )
         bins = Bins() if self.varying is None else self.varying.bins(spells) if known is None else self._bins_of(known)
-        parts_of = lambda cells, n: self._parts(cells, len(strata))  # noqa: E731
+        parts_of = partial(self._parts, len(strata))
         study = Study(
             source, roles, spells, strata, matrix, rows, features, design, *terms, drugs, step, bins, notes, parts_of
         )

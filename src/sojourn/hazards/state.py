@@ -12,6 +12,7 @@ from sojourn.hazards.grids import Pieces, accumulated
 from sojourn.hazards.likelihood import Likelihood, Part
 from sojourn.hazards.losses import Fitted, LeastSquares, SlotFitted, ones
 from sojourn.hazards.smooth import SmoothFitted
+from sojourn.hazards.stretches import in_stretches, suits_stretches
 from sojourn.records.design import Design
 
 SAVED_EVENTS_A_KNOT = 10
@@ -137,7 +138,16 @@ def baseline_of(
         return _on_users_scale(likelihood, part, terms, pooled)
 
     crosses = running(loss.cross) if isinstance(loss, LeastSquares) else None
-    drifts = running(fitted.drift)
+    if suits_stretches(fitted, likelihood.features, rows := part.blocks[0].rows):
+
+        def pooled(own: Fitted, columns: Floats, some: slice) -> Floats:
+            firsts = np.r_[0, knots[:-1] + 1][some]
+            return np.add.reduceat(own.drift(columns), firsts - firsts[0], axis=1)
+
+        pieces = in_stretches(pooled, fitted, likelihood.features, terms, rows, knots)
+        drifts = np.cumsum(np.hstack(list(pieces)), axis=1) / _factors(likelihood, terms)
+    else:
+        drifts = running(fitted.drift)
     return msgspec.structs.replace(baseline, knots=held(knots), drifts=held(drifts), crosses=held(crosses))
 
 
@@ -152,10 +162,14 @@ def _smooth_of(likelihood: Likelihood, part: Part, fitted: SmoothFitted, outcome
 
 
 def _on_users_scale(likelihood: Likelihood, part: Part, terms: Ints, linear: Callable[[Floats], Floats]) -> Floats:
-    factor = likelihood.features.factor[terms, None]
     return np.vstack(
-        [likelihood.mapped(linear, part, block, terms) / np.where(factor > 0, factor, 1.0) for block in part.blocks]
+        [likelihood.mapped(linear, part, block, terms) / _factors(likelihood, terms) for block in part.blocks]
     )
+
+
+def _factors(likelihood: Likelihood, terms: Ints) -> Floats:
+    factors = likelihood.features.factor[terms, None]
+    return np.where(factors > 0, factors, 1.0)
 
 
 def shareable(state: HazardState) -> HazardState:

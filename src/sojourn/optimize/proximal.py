@@ -55,6 +55,7 @@ class PathSolver:
         self.loss, self.norm, self.method = loss, norm, method
         self.coef = np.zeros(loss.shape) if start is None else start.copy()
         self._terms = np.arange(loss.shape[-1])
+        self._others = self._terms[:0]
         self._separable = norm.of_terms(self._terms[:1]) is not None
         self._point = loss.evaluate(self.coef, self._terms)
         self._gradient = self._point.gradient.copy()  # on all terms
@@ -80,11 +81,12 @@ class PathSolver:
         """A converged solution meets the optimality conditions of every term, within tolerance * spread."""
         converged, guess = False, self._extrapolated(strength)
         while True:
-            needed = self._outsiders(strength, self._gradient if guess is None else guess[1])
+            gradient = self._gradient if guess is None else guess[1]
+            needed = len(self._others) > 0 and self._excess(strength, gradient)[self._others].max() > tolerance
             if converged and not needed:
                 break
             if needed or self._model is None:
-                self._choose_terms(strength, self._gradient if guess is None else guess[1])
+                self._choose_terms(strength, gradient)
             before = self._point
             converged = self._descend(strength, tolerance * self.loss.spread[self._terms], guess)
             self._gradient[..., self._terms] = self._point.gradient
@@ -103,11 +105,6 @@ class PathSolver:
         """How strongly each term would leave 0."""
         shrunk = self._shrunk(self.norm, -gradient, strength)
         return np.where(np.abs(shrunk) > 1e-50, np.abs(shrunk), 0).max(axis=(0, 1)) / self.loss.spread
-
-    def _outsiders(self, strength: float, gradient: Floats) -> bool:
-        return self._model is not None and bool(
-            len(self._others) and self._excess(strength, gradient)[self._others].any()
-        )
 
     def _choose_terms(self, strength: float, gradient: Floats) -> None:
         """Work on the terms in use and the likeliest others, with room to spare so that this is seldom needed."""
@@ -144,8 +141,15 @@ class PathSolver:
         assert model is not None
         coef, point, converged = self.coef[..., terms], self._point, False
         if self.method == "fista":
-            slope: Callable[[Floats], Floats] = lambda at: self.loss.evaluate(at, terms).gradient  # noqa: E731
-            coef, converged = fista(slope, coef, model.norm, strength, model.step, tolerance, 20 * _MOST_STEPS)
+            coef, converged = fista(
+                lambda at: self.loss.evaluate(at, terms).gradient,
+                coef,
+                model.norm,
+                strength,
+                model.step,
+                tolerance,
+                20 * _MOST_STEPS,
+            )
             self.coef[..., terms], self._point = coef, self.loss.evaluate(coef, terms)
             return converged
         recent = deque([point.value + strength * model.norm.value(coef)], maxlen=Diagonal.memory)

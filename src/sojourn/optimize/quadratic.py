@@ -45,7 +45,10 @@ class Blocks(Diagonal):
 
     def minimum(self, coef: Floats, gradient: Floats, strength: float, tolerance: Floats) -> Floats:
         if not isinstance(self.norm, Elastic):
-            slope = lambda point: gradient + self._times(point - coef)  # noqa: E731
+
+            def slope(point: Floats) -> Floats:
+                return gradient + self._times(point - coef)
+
             return fista(slope, coef, self.norm, strength, self.step, tolerance, most_steps=2_000)[0]
         best, slopes, l2 = coef.copy(), gradient.copy(), strength * self.norm.l2
         for cell, solver in self._solvers.items():

@@ -79,12 +79,12 @@ class Covariates:
 
     @classmethod
     def from_formula(cls, source: Source, formula: Formula, taken: Collection[str]) -> "Covariates":
-        """ "." stands for every column that is not `taken`. So does no formula, when y is given."""
+        """A dot stands for every column that is not `taken`. So does no formula, when y is given."""
         if source.is_matrix:
             if formula not in (None, "."):
                 raise ModelError("covariates names columns, but X is a matrix. Give a frame, or leave covariates out.")
             return cls(source, [])
-        formula = "." if formula is None and source.y_roles else formula
+        formula = "." if formula is None and any(table.name == "y" for table in source.tables[:-1]) else formula
         others = {folded(name) for name in taken}
         rest = [name for name in source.table.columns if name and folded(name) not in others]
         covariates = cls(source, parse_formula(formula, rest if uses_rest(formula) else ()))
