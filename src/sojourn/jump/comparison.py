@@ -13,9 +13,10 @@ from sojourn.engine.progress import report, watched
 from sojourn.engine.threads import single_threaded_blas
 from sojourn.errors import FitWarning, ModelError, listed
 from sojourn.jump.description import Description
+from sojourn.jump.inference import Remarks, inference_for
 from sojourn.jump.preparation import Prepared, prepare_new, prepared_from
 from sojourn.jump.process import JumpProcess
-from sojourn.jump.training import Remarks, loglik_of, point_estimate, with_learned_parents
+from sojourn.jump.training import request_for, with_learned_parents
 from sojourn.records.folds import deal_folds
 from sojourn.records.frames import frame_of
 from sojourn.records.reading import read_table
@@ -78,7 +79,12 @@ def _held_out(model: JumpProcess, prepared: Prepared, n_folds: int, random_state
             learned = with_learned_parents(model, training, Remarks())
             training = prepared_from(prepare_new(learned, visits.table).rates, training.visits, model.weights)
         test = prepared_from(training.rates, visits.where(is_test), model.weights).cohort
-        scores.append(loglik_of(learned, training.rates, test, point_estimate(learned, training)) / test.weights.sum())
+        rates = training.rates
+        parameters = inference_for(learned, rates, training.cohort).point_estimate(
+            request_for(learned, training, Remarks())
+        )
+        loglik, _ = inference_for(learned, rates, test, passes=1).loglik(rates, test, parameters, model.random_state)
+        scores.append(loglik / test.weights.sum())
     return scores
 
 

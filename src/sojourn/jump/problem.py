@@ -10,6 +10,7 @@ from sojourn.jump.preparation import Prepared
 from sojourn.jump.rates import Rates
 from sojourn.jump.starting import crude_start, feature_moments
 from sojourn.optimize.scaling import Coordinates
+from sojourn.optimize.uncertainty import Uncertainty
 from sojourn.records.folds import deal_folds
 
 
@@ -35,10 +36,13 @@ class Problem(NamedTuple):
         basis, void = Coordinates.whitening(self.metric[np.ix_(free, free)])
         return Coordinates(spread @ basis, spread @ void)
 
-    def folds(self, clusters: Ints, count: int, random_state: int) -> list[tuple[Cohort, Cohort]]:
-        """Each fold's training and test subjects. A cluster is never split."""
+    def folds(self, clusters: Ints, count: int, random_state: int) -> list[Ints]:
+        """Each fold's subjects. A cluster is never split."""
         fold_of = deal_folds(int(clusters.max()) + 1, count, random_state)[clusters]
-        return [
-            (self.cohort.subset(np.flatnonzero(fold_of != fold)), self.cohort.subset(np.flatnonzero(fold_of == fold)))
-            for fold in range(count)
-        ]
+        return [np.flatnonzero(fold_of == fold) for fold in range(count)]
+
+    def degrees_of_freedom(self, uncertainty: Uncertainty) -> float:
+        """The directions that change some rate, less what smoothing takes from them."""
+        roughness, root = self.rates.roughness(), uncertainty.root
+        count = root.shape[1] + uncertainty.flat.shape[1]
+        return count if roughness is None else count - float(np.sum(root * (roughness @ root)))

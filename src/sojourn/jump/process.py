@@ -9,7 +9,7 @@ from msgspec import structs
 
 from sojourn.errors import FitWarning, ModelError
 from sojourn.jump.assumed import assumed_parameters, assumed_result
-from sojourn.jump.exact.fitting import exact_loglik
+from sojourn.jump.inference import inference_for
 from sojourn.jump.preparation import prepare_like, unfitted_rates
 from sojourn.jump.questions.methods import Questions
 from sojourn.jump.schedule import read_subjects
@@ -72,13 +72,21 @@ class JumpProcess(Questions):
 
     def score(self, data: Any, y: None = None) -> float:
         """The mean log-likelihood of a subject in `data`: higher is better."""
-        state = self._converged_state()
+        return self.score_with_error(data)[0]
+
+    def score_with_error(self, data: Any) -> tuple[float, float]:
+        """`score`, and its Monte Carlo error, which is 0 where it is computed exactly."""
+        state, model = self._converged_state(), self._fit.settings
         with self._working():
-            prepared = prepare_like(self._fit.settings, state.rates, data)
+            prepared = prepare_like(model, state.rates, data)
             if self._roster:
                 visits = prepared.visits
                 self._roster.refuse_split(prepared.roster(), visits.table, visits.rows[visits.starts[:-1]])
-            return exact_loglik(state.rates, prepared.cohort, state.vector) / float(prepared.cohort.weights.sum())
+            rates, cohort = state.rates, prepared.cohort
+            loglik, error = inference_for(model, rates, cohort, passes=1).loglik(
+                rates, cohort, state.vector, model.random_state
+            )
+        return loglik / float(cohort.weights.sum()), error / float(cohort.weights.sum())
 
     @property
     def aic_(self) -> float:
@@ -161,5 +169,5 @@ class JumpProcess(Questions):
     def _degrees_of_freedom(self) -> float:
         self._converged_state()
         if self.loglik_ is None:
-            raise ModelError("Stated parameters have no likelihood of their own. Fit the model, or use `score`.")
+            raise ModelError("These parameters have no likelihood of their own. Fit the model, or use `score`.")
         return float(self._fit.result.details["degrees_of_freedom"])

@@ -42,14 +42,18 @@ def joint_states(graph: Graph, hidden: Sequence[int]) -> int:
     return prod(len(graph.nodes[i].live) for i in hidden)
 
 
-def refuse_large(graph: Graph, hidden: Sequence[int]) -> None:
+def joint_edges(graph: Graph, hidden: Sequence[int]) -> int:
     size = joint_states(graph, hidden)
-    edges = sum(size // len(graph.nodes[i].live) * len(graph.nodes[i].transitions) for i in hidden)
+    return sum(size // len(graph.nodes[i].live) * len(graph.nodes[i].transitions) for i in hidden)
+
+
+def _refuse_large(graph: Graph, hidden: Sequence[int]) -> None:
+    size, edges = joint_states(graph, hidden), joint_edges(graph, hidden)
     if size > MAX_JOINT_STATES or edges > MAX_EDGES:
         raise ModelError(
             f"The {len(hidden)} linked components {listed(graph.nodes[i].name for i in hidden)} have {size:,} joint "
             f"states and {edges:,} jumps between them; exact inference holds {MAX_JOINT_STATES:,} and {MAX_EDGES:,}. "
-            "Remove components, states or arcs."
+            'Use inference = "sampled", or remove components, states or arcs.'
         )
 
 
@@ -62,7 +66,7 @@ class Block:
 
     def __init__(self, rates: Rates, members: Members, unwatched: bool = False, closed: Collection[int] = ()) -> None:
         graph = rates.graph
-        refuse_large(graph, members.hidden)
+        _refuse_large(graph, members.hidden)
         self.rates = rates
         self.hidden, self.known = members
         self.transitions = [

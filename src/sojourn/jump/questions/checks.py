@@ -9,7 +9,7 @@ from sojourn.jump import evidence
 from sojourn.jump.possible import check_possible
 from sojourn.jump.questions.forecasts import survival
 from sojourn.jump.questions.outcomes import Outcomes, as_labels
-from sojourn.jump.questions.subjects import Subjects, ask
+from sojourn.jump.questions.subjects import Subjects
 from sojourn.jump.schedule import checked_times
 from sojourn.results.summary import normal_quantile
 
@@ -35,7 +35,7 @@ def prevalence(subjects: Subjects, times: Any, outcomes: Outcomes) -> dict[str, 
     times, visits, graph = _times(subjects, times), subjects.visits, outcomes.graph
     fresh = subjects.as_at_first_rows()
     query = fresh.future(fresh.begins[:, None] + times, looks_back=False)
-    expected = ask(subjects.state, query, outcomes, lambda each: each.states[:, 1:], is_share=True)[0].mean(axis=0)
+    expected = subjects.answerer.ask(query, outcomes, lambda each: each.states[:, 1:], is_share=True)[0].mean(axis=0)
 
     last_seen = np.full(visits.codes.shape, -1)
     for states, node, cells in zip(last_seen, graph.nodes, visits.codes, strict=True):

@@ -9,7 +9,7 @@ from sojourn.arrays import Bools, Floats
 from sojourn.errors import ModelError, listed
 from sojourn.jump.component import State
 from sojourn.jump.questions.outcomes import Outcomes, as_labels
-from sojourn.jump.questions.subjects import Subjects, ask
+from sojourn.jump.questions.subjects import Subjects
 from sojourn.jump.questions.timeline import Expected
 from sojourn.records.cells import spelled
 
@@ -18,13 +18,13 @@ _MOST_EXTENSIONS = 14
 
 
 def state_probabilities(subjects: Subjects, times: Floats, outcomes: Outcomes, level: float | None) -> dict[str, Any]:
-    found = ask(subjects.state, subjects.future(times, False), outcomes, lambda each: each.states[:, 1:], level, True)
+    found = subjects.answerer.ask(subjects.future(times, False), outcomes, lambda each: each.states[:, 1:], level, True)
     return subjects.table(times, outcomes.labels(), {"probability": found})
 
 
 def survival(subjects: Subjects, times: Floats, level: float | None) -> Floats:
     query, outcomes = subjects.future(times, False), _alive_or_dead(subjects)
-    return ask(subjects.state, query, outcomes, lambda each: each.states[:, 1:, :1], level, True)
+    return subjects.answerer.ask(query, outcomes, lambda each: each.states[:, 1:, :1], level, True)
 
 
 def time_in_states(subjects: Subjects, times: Floats | None, outcomes: Outcomes, level: float | None) -> dict[str, Any]:
@@ -59,7 +59,7 @@ def first_passage(
         return np.minimum(chance, 1.0)[..., None]
 
     horizon = _horizon(subjects, outcomes, waiting, closed)[0] if times is None else times
-    chances = ask(subjects.state, subjects.future(horizon, True, closed), outcomes, arrived, level, True)
+    chances = subjects.answerer.ask(subjects.future(horizon, True, closed), outcomes, arrived, level, True)
     waits = _stays(subjects, times, outcomes, waiting, closed, level)
     return subjects.table(times, {}, {"probability": chances, "expected_time": waits})
 
@@ -95,7 +95,7 @@ def _stays(
 
     horizon, endless = _horizon(subjects, outcomes, summing, closed) if times is None else (times, np.False_)
     return np.where(
-        endless, np.inf, ask(subjects.state, subjects.future(horizon, True, closed), outcomes, measure, level)
+        endless, np.inf, subjects.answerer.ask(subjects.future(horizon, True, closed), outcomes, measure, level)
     )
 
 
@@ -112,7 +112,12 @@ def _horizon(subjects: Subjects, outcomes: Outcomes, summing: Floats, closed: tu
             return expected.states[:, 1:] @ summing * length / np.maximum(expected.stays[:, 1:] @ summing, 1e-200)
 
         horizon = subjects.ends[:, None] + length
-        endless = ask(state.certain, subjects.future(horizon, True, closed), outcomes, remaining)[0] > _NEGLIGIBLE_TAIL
+        endless = (
+            subjects.answerer._replace(state=state.certain).ask(
+                subjects.future(horizon, True, closed), outcomes, remaining
+            )[0]
+            > _NEGLIGIBLE_TAIL
+        )
         if not endless.any():
             break
         length *= 3

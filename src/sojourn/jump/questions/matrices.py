@@ -11,11 +11,12 @@ from sojourn.errors import DataError, ModelError
 from sojourn.jump.cohort import Cohort
 from sojourn.jump.description import Description
 from sojourn.jump.estimates import centring
+from sojourn.jump.questions.answering import Answerer
 from sojourn.jump.questions.exact import whole_block
 from sojourn.jump.questions.intervals import estimate
 from sojourn.jump.questions.outcomes import Outcomes, as_labels
 from sojourn.jump.questions.posteriors import transition_labels
-from sojourn.jump.questions.subjects import ask, with_bounds
+from sojourn.jump.questions.subjects import with_bounds
 from sojourn.jump.questions.timeline import Query
 from sojourn.jump.schedule import checked_times, read_subjects
 from sojourn.jump.state import JumpState
@@ -82,7 +83,7 @@ def transition_matrix(
         starts, np.tile(time, size), codes, np.zeros(codes.shape, bool), np.tile(features, (size, 1)), np.ones(size)
     )
     query = Query(cohort, np.full(size, float(start)), np.full((size, 1), float(end)), looks_back=False)
-    found = ask(state, query, outcomes, lambda each: each.states, level, is_share=True)[:, :, 0]
+    found = Answerer(state, "exact", 0).ask(query, outcomes, lambda each: each.states, level, is_share=True)[:, :, 0]
     found = np.concatenate(
         [found, np.broadcast_to(np.eye(len(outcomes))[size:], (len(found), len(outcomes.deaths), len(outcomes)))],
         axis=1,

@@ -9,9 +9,10 @@ from sojourn.engine.threads import each
 from sojourn.errors import ModelError
 from sojourn.jump.cohort import Cohort
 from sojourn.jump.graph import Graph
+from sojourn.jump.questions.answering import Measure
 from sojourn.jump.questions.exact import ExactAnswers, whole_block
 from sojourn.jump.questions.outcomes import Outcomes, as_labels
-from sojourn.jump.questions.subjects import Measure, Subjects, ask
+from sojourn.jump.questions.subjects import Subjects
 from sojourn.jump.questions.timeline import Expected, Query
 from sojourn.jump.schedule import checked_times
 from sojourn.jump.state import JumpState
@@ -51,8 +52,8 @@ def jump_intensities(subjects: Subjects, times: Any, level: float | None) -> dic
     moment = min(1e-7 * np.ptp([*wanted, *subjects.cohort.span]), np.diff(wanted).min(initial=np.inf) / 2) or 1e-7
     grid = np.tile(wanted, (len(subjects.ends), 1))
     query = subjects.throughout(np.stack([grid, grid + moment], axis=-1).reshape(len(grid), -1))
-    found = ask(
-        subjects.state, query, Outcomes(graph, [[]]), lambda each: np.diff(each.jumps, axis=1)[:, 1::2] / moment, level
+    found = subjects.answerer.ask(
+        query, Outcomes(graph, [[]]), lambda each: np.diff(each.jumps, axis=1)[:, 1::2] / moment, level
     )
     return subjects.table(
         grid, transition_labels(graph), {"intensity": found}, (grid >= subjects.begins[:, None])[..., None]
@@ -75,7 +76,7 @@ def _over_record(
 ) -> dict[str, Any]:
     """At `times`, leaving out those before a subject's first row; or else at the end of each history."""
     grid = subjects.ends[:, None] if times is None else np.tile(checked_times(times), (len(subjects.ends), 1))
-    found = ask(subjects.state, subjects.throughout(grid), outcomes, measure, level, name == "probability")
+    found = subjects.answerer.ask(subjects.throughout(grid), outcomes, measure, level, name == "probability")
     return subjects.table(grid, labels, {name: found}, (grid >= subjects.begins[:, None])[..., None])
 
 
@@ -83,7 +84,7 @@ def most_likely_states(subjects: Subjects) -> dict[str, Any]:
     """Viterbi's sequence over the rows of each history."""
     state, visits = subjects.state, subjects.visits
     in_history = np.arange(len(visits)) <= visits.spread(subjects.last_rows)
-    past = Subjects(state, visits.where(in_history))
+    past = Subjects(subjects.answerer, visits.where(in_history))
     joint = whole_block(state.rates).states
     if len(joint) > MAX_VITERBI_STATES:
         raise ModelError(

@@ -1,34 +1,28 @@
 """The subjects that a question is about, and the long table that answers it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from sojourn.arrays import Bools, Floats
-from sojourn.engine.progress import report
-from sojourn.engine.threads import each
 from sojourn.errors import DataError, ModelError
 from sojourn.jump import evidence
 from sojourn.jump.description import Description
 from sojourn.jump.preparation import prepared_from
-from sojourn.jump.questions.exact import ExactAnswers
-from sojourn.jump.questions.intervals import estimate
-from sojourn.jump.questions.outcomes import Outcomes
-from sojourn.jump.questions.timeline import Expected, Query
+from sojourn.jump.questions.answering import Answerer
+from sojourn.jump.questions.timeline import Query
 from sojourn.jump.schedule import checked_times, read_subjects
 from sojourn.jump.state import JumpState
 from sojourn.jump.visits import Visits
 from sojourn.records.table import Labels
 
-Measure = Callable[[Expected], Floats]  # to (subjects, marks, values)
-
 
 class Subjects:
-    def __init__(self, state: JumpState, visits: Visits) -> None:
-        self.state, self.visits = state, visits
-        self.cohort = prepared_from(state.rates, visits).cohort
+    def __init__(self, answerer: Answerer, visits: Visits) -> None:
+        self.answerer, self.state, self.visits = answerer, answerer.state, visits
+        self.cohort = prepared_from(self.state.rates, visits).cohort
         self.last_rows = evidence.history_ends(visits)
         self.begins, self.ends = visits.time[visits.starts[:-1]], visits.time[self.last_rows]
 
@@ -37,10 +31,13 @@ class Subjects:
         rates = state.rates
         visits = read_subjects(data, rates.table_graph, model._roles, rates.blueprint.features.table_columns)
         visits = evidence.with_future(visits, rates.table_graph, model.measured_at_death)
-        return cls(state, rates.product.combined(visits) if rates.product else visits)
+        return cls(
+            Answerer(state, model.inference, model.random_state),
+            rates.product.combined(visits) if rates.product else visits,
+        )
 
     def as_at_first_rows(self) -> "Subjects":
-        return Subjects(self.state, replace(self.visits, codes=self.visits.codes * self.visits.is_first))
+        return Subjects(self.answerer, replace(self.visits, codes=self.visits.codes * self.visits.is_first))
 
     def later_times(self, times: Any, ahead: Any) -> Floats:
         """(subjects, times), none of them before the end of the subject's history."""
@@ -104,25 +101,3 @@ def with_bounds(values: Mapping[str, Floats]) -> dict[str, Floats]:
         prefix = f"{name}_" if len(values) > 1 else ""
         columns |= dict(zip([name, f"{prefix}lower", f"{prefix}upper"], stack, strict=False))
     return columns
-
-
-def ask(
-    state: JumpState,
-    query: Query,
-    outcomes: Outcomes,
-    measure: Measure,
-    level: float | None = None,
-    is_share: bool = False,
-) -> Floats:
-    """(1 or 3, subjects, marks, values): a measure of what is expected, with its bounds if there is a `level`."""
-    answers = ExactAnswers(state.rates, state.vector, query, outcomes)
-
-    def of_run(subjects: slice) -> Floats:
-        expect = answers.of_run(subjects)
-        return estimate(lambda parameters: measure(expect(parameters)), state, level, is_share)
-
-    runs, parts = answers.runs(), []
-    for part in each(of_run, runs):
-        parts.append(part)
-        report("Predicting", len(parts) / len(runs))
-    return np.concatenate(parts, axis=1)

@@ -27,7 +27,7 @@ class Sampler:
         self.rates = rates
         begin, end = cohort.span
         self.grid = np.concatenate(
-            [[begin], time_grid(rates, parameters, begin, end, _COARSENESS), [end + (end - begin) * 1e-9 or 1.0]]
+            [[begin], time_grid(rates, parameters, begin, end, _COARSENESS), [end if end > begin else end + 1]]
         )
         self.hidden = [i for i in range(len(rates.graph.nodes)) if i not in cohort.known(rates.graph)]
 

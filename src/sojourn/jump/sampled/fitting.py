@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sojourn.arrays import Floats, Ints
+from sojourn.engine.threads import add
 from sojourn.jump.exact.fitting import find_footing, smoothed
 from sojourn.jump.problem import Problem
 from sojourn.jump.sampled.midpoint import midpoint_model
@@ -48,12 +49,13 @@ def climb(
     precision: Floats,
     m_step: MStep | None = None,
     by_subject: bool = False,
+    rough: bool = False,
 ) -> Estimate:
     """Rounds of sweeps, each followed by a step. Once the steps are no more than noise, the rounds are pooled.
 
-    parameters' `precision` parameters / 2 is taken from the log-likelihood.
+    parameters' `precision` parameters / 2 is taken from the log-likelihood. A `rough` climb ends before pooling.
     """
-    frames = [(group, Coordinates.whitening(problem.metric[np.ix_(group, group)]).basis) for group in ensemble.groups]
+    frames = _frames(problem, ensemble)
     parameters, length, spent = start, 2, 0
     pool: _Pool | None = None
     for round_number in range(_MOST_ROUNDS):
@@ -62,7 +64,7 @@ def climb(
         latest = _Pool.of(parameters, moments, precision, ensemble.subject_scores, length)
         pool = latest if pool is None else pool.joined(latest)
         # EM itself would count no information as missing. More can be, as it is measured better.
-        step = _Step(pool, frames, most_missing=min(1 - 1 / (1 + pool.length), 0.99) if round_number else 0.5)
+        step = _Step(pool.moments, frames, most_missing=min(1 - 1 / (1 + pool.length), 0.99) if round_number else 0.5)
         target = (
             pool.parameters + step.move
             if m_step is None
@@ -79,9 +81,11 @@ def climb(
         if not is_near or pool.length < 8:
             pool, length = None, min(length + 2, 16) if length < 16 else length
             continue
+        if rough:
+            break
         is_spent = spent * ensemble.updates > WORK or pool.length >= _MOST_SWEEPS
         if pool.length >= _LEAST_SWEEPS and (error < (ENOUGH if is_spent else AIM) or pool.length >= _MOST_SWEEPS):
-            final = _Step(pool, frames, most_missing=1.0)
+            final = _Step(pool.moments, frames, most_missing=1.0)
             return Estimate(parameters, final.curvature, error < ENOUGH, error, 2 * spent, pool.subject_scores)
         affordable = WORK / ensemble.updates - spent
         wanted = max(
@@ -91,6 +95,15 @@ def climb(
         )
         length = int(np.clip(1.1 * wanted, 8, 3 * pool.length))
     return Estimate(parameters, latest.moments.complete, False, error, 2 * spent, latest.subject_scores)
+
+
+def observed_information(problem: Problem, ensemble: Ensemble, parts: list[Moments]) -> Floats:
+    """That of several sets of subjects together, kept positive."""
+    return _Step(add(parts), _frames(problem, ensemble), most_missing=0.99).curvature
+
+
+def _frames(problem: Problem, ensemble: Ensemble) -> list[tuple[Ints, Floats]]:
+    return [(group, Coordinates.whitening(problem.metric[np.ix_(group, group)]).basis) for group in ensemble.groups]
 
 
 class _Pool(NamedTuple):
@@ -129,8 +142,8 @@ class _Pool(NamedTuple):
 class _Step:
     """Newton's step, with the share of information that counts as missing capped in every direction."""
 
-    def __init__(self, pool: _Pool, frames: list[tuple[Ints, Floats]], most_missing: float) -> None:
-        gradient, complete, missing, noise = pool.moments
+    def __init__(self, moments: Moments, frames: list[tuple[Ints, Floats]], most_missing: float) -> None:
+        gradient, complete, missing, noise = moments
         self.curvature = np.zeros_like(complete)
         self.move, self.errors, self.noise = np.zeros((3, len(gradient)))
         self.is_determined = np.zeros(len(gradient), bool)

@@ -59,9 +59,7 @@ class Ensemble:
         values, size = self.sampler.values(parameters), self.rates.size
         # Groups of one size are stacked, so that their products are one call.
         groups = self.groups
-        stacks = [
-            np.array([each for each in groups if len(each) == length]) for length in {len(each) for each in groups}
-        ]
+        stacks = [np.array([own for own in groups if len(own) == length]) for length in sorted(set(map(len, groups)))]
 
         def products(left: Floats, right: Floats) -> Floats:
             return np.concatenate([(left.T[stack] @ right.T[stack].transpose(0, 2, 1)).ravel() for stack in stacks])
@@ -90,7 +88,7 @@ class Ensemble:
         def matrix(flat: Floats) -> Floats:
             whole = np.zeros((size, size))
             for stack, block in zip(
-                stacks, np.split(flat, np.cumsum([each.size * each.shape[1] for each in stacks])), strict=False
+                stacks, np.split(flat, np.cumsum([own.size * own.shape[1] for own in stacks])), strict=False
             ):
                 whole[stack[:, :, None], stack[:, None, :]] = block.reshape(len(stack), stack.shape[1], -1)
             return (whole + whole.T) / 2

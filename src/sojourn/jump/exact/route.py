@@ -1,0 +1,89 @@
+"""Exact inference, as `inference.Inference` describes it."""
+
+import numpy as np
+
+from sojourn.arrays import Floats
+from sojourn.jump.cohort import Cohort
+from sojourn.jump.estimates import Solution
+from sojourn.jump.exact.fitting import Footing, exact_loglik, find_footing, maximize, runaway, smoothed
+from sojourn.jump.exact.likelihood import Likelihood
+from sojourn.jump.inference import Request
+from sojourn.jump.rates import Rates
+from sojourn.jump.selection import Losses, Split, select
+from sojourn.jump.sparsity import Sparsity
+from sojourn.optimize.newton import approach
+from sojourn.optimize.uncertainty import Uncertainty
+
+
+def fit(request: Request) -> tuple[Solution, float]:
+    model, problem, clusters, remarks = request
+    rates, cohort, start, _, coordinates, constant = problem
+    details = remarks.details
+    details |= {"inference": "exact", "solver": model.solver}
+    footing = find_footing(rates, cohort, start, coordinates)
+    likelihood, guess, converged, n_shrunk = footing.likelihood, footing.guess, True, 0
+    if footing.step_error is not None:
+        details["step_error"] = footing.step_error
+    if penalty := model.penalty:
+        sparsity = Sparsity.of(problem, penalty)
+        selected = select(
+            problem,
+            _losses(request, footing, penalty.folds * (penalty.strength == "cv")),
+            sparsity,
+            penalty,
+            refit=False,
+        )
+        details |= selected.details()
+        guess, converged, n_shrunk = (
+            selected.parameters,
+            selected.converged,
+            int((selected.parameters[sparsity.penalised] != 0).sum()),
+        )
+        # What is not penalised is then judged as in any fit, with the rest held.
+        coordinates = problem.coordinates_of(np.flatnonzero(~sparsity.penalised))
+        start = np.where(sparsity.penalised, guess, start)
+    elif model.solver == "em":
+        from sojourn.jump.exact.em import ascend
+
+        guess, details["em_iterations"], arrived = ascend(likelihood, guess, coordinates)
+        if not arrived:
+            remarks.notes.append("EM was still crawling at its last iteration, so Newton's method finished the fit.")
+    optimum = maximize(likelihood, guess, start, coordinates)
+    parameters, uncertainty, roughness = optimum.parameters, None, rates.roughness()
+    if converged and optimum.converged:
+        uncertainty = Uncertainty.at(optimum)
+        details["degrees_of_freedom"] = problem.degrees_of_freedom(uncertainty) + n_shrunk
+        if request.is_robust:
+            products = likelihood.cluster_products(parameters, clusters)
+            uncertainty = Uncertainty.at(optimum, products if roughness is None else products + roughness)
+    details["passes"] = round(likelihood.passes)
+    value = exact_loglik(rates, cohort, parameters) if rates.any_smooth or roughness is not None else -optimum.value
+    return Solution(parameters, uncertainty, runaway(optimum, start), constant), value
+
+
+def point_estimate(request: Request) -> Floats:
+    if request.model.penalty:
+        return fit(request)[0].parameters
+    whole, _, guess = losses(request, 0)
+    return approach(whole, guess, request.problem.coordinates, 1e-6, most_steps=300)
+
+
+def losses(request: Request, n_folds: int) -> Losses:
+    rates, cohort, start, _, coordinates, _ = request.problem
+    return _losses(request, find_footing(rates, cohort, start, coordinates), n_folds)
+
+
+def loglik(rates: Rates, cohort: Cohort, parameters: Floats, random_state: int) -> tuple[float, float]:
+    return exact_loglik(rates, cohort, parameters), 0.0
+
+
+def _losses(request: Request, footing: Footing, n_folds: int) -> Losses:
+    rates, cohort = request.problem[:2]
+    splits = []
+    for subjects in request.folds(n_folds):
+        others = np.setdiff1d(np.arange(cohort.n_subjects), subjects)
+        training, test = (
+            Likelihood(rates, cohort.subset(each), footing.likelihood.breaks) for each in (others, subjects)
+        )
+        splits.append(Split(smoothed(training), test.loglik, float(test.cohort.weights.sum())))
+    return Losses(smoothed(footing.likelihood), splits, footing.guess)

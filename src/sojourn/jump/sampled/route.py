@@ -1,0 +1,155 @@
+"""Sampled inference, as `inference.Inference` describes it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.arrays import Floats
+from sojourn.engine.random import generator
+from sojourn.errors import ModelError
+from sojourn.jump.cohort import Cohort
+from sojourn.jump.estimates import Solution
+from sojourn.jump.exact.fitting import runaway
+from sojourn.jump.inference import Request
+from sojourn.jump.rates import Rates
+from sojourn.jump.sampled.fitting import ENOUGH, WORK, Estimate, MStep, climb, midpoint_fit, observed_information
+from sojourn.jump.sampled.moments import Ensemble
+from sojourn.jump.selection import Losses, Split, select
+from sojourn.jump.sparsity import Path, Sparsity
+from sojourn.optimize.newton import Optimum, Point
+from sojourn.optimize.uncertainty import Uncertainty
+
+_PILOT_PRECISION = 0.25  # of the ridge that keeps the first fit of a cross-validation finite
+
+
+class Quadratic(NamedTuple):
+    """Minus a log-likelihood, near `centre`."""
+
+    centre: Floats
+    gradient: Floats  # of the log-likelihood
+    information: Floats
+
+    def evaluate(self, parameters: Floats, curved: bool) -> Point:
+        step = parameters - self.centre
+        pull = self.information @ step
+        return Point(
+            float(step @ (pull / 2 - self.gradient)), pull - self.gradient, self.information if curved else None
+        )
+
+    def loglik(self, parameters: Floats) -> float:
+        return -self.evaluate(parameters, curved=False).value
+
+
+def fit(request: Request) -> tuple[Solution, float]:
+    _, problem, clusters, remarks = request
+    details = remarks.details
+    details["inference"] = "sampled"
+    ensemble, estimate, sparsity = _estimate(request)
+    parameters, uncertainty = estimate.parameters, None
+    details |= {"sweeps": estimate.sweeps, "monte_carlo_error": estimate.error}
+    coordinates = problem.coordinates_of(np.flatnonzero(~sparsity.penalised)) if sparsity else problem.coordinates
+    optimum = Optimum(
+        parameters, np.nan, coordinates.basis.T @ estimate.information @ coordinates.basis, coordinates, True
+    )
+    if estimate.converged:
+        uncertainty = Uncertainty.at(optimum)
+        n_shrunk = int((parameters[sparsity.penalised] != 0).sum()) if sparsity else 0
+        details["degrees_of_freedom"] = problem.degrees_of_freedom(uncertainty) + n_shrunk
+        remarks.notes.append(
+            f"Paths were sampled. No estimate's Monte Carlo error exceeds {estimate.error:.0%} of its standard error."
+        )
+        if request.is_robust:
+            totals = np.zeros((clusters.max() + 1, len(parameters)))
+            np.add.at(totals, clusters, estimate.subject_scores)
+            uncertainty = Uncertainty.at(optimum, totals.T @ totals + _roughness(problem.rates))
+    else:
+        remarks.notes.append(
+            f"The chains did not mix or settle well enough to bring the Monte Carlo error under {ENOUGH:.0%} of the "
+            "standard errors. Components may be too strongly coupled, or the visits too far apart."
+        )
+    value = np.nan
+    if found := ensemble.loglik(parameters, _sweeps_for(ensemble, WORK / 100)):
+        value, details["loglik_error"] = found
+    else:
+        remarks.notes.append(_NO_LIKELIHOOD)
+    return Solution(parameters, uncertainty, runaway(optimum, problem.start), problem.constant), value
+
+
+def point_estimate(request: Request) -> Floats:
+    return _estimate(request)[1].parameters
+
+
+def losses(request: Request, n_folds: int) -> Losses:
+    """Each fold's log-likelihood is taken as quadratic around a lightly ridged fit to everyone."""
+    problem, source = request.problem, generator(request.model.random_state)
+    rates, cohort = problem[:2]
+    ridge = np.zeros(rates.size)
+    ridge[rates.first_weight : rates.first_emission] = _PILOT_PRECISION
+    start = midpoint_fit(problem)
+    centre = climb(
+        problem, Ensemble(rates, cohort, start, source), start, _roughness(rates) + np.diag(ridge), rough=True
+    ).parameters
+    ensembles = [Ensemble(rates, cohort.subset(subjects), centre, source) for subjects in request.folds(n_folds)]
+    parts = [each.moments(centre, 15, _sweeps_for(each, WORK / 4 / n_folds, least=32)) for each in ensembles]
+    gradient = sum(part.gradient for part in parts) - _roughness(rates) @ centre
+    # One fold's own information is too noisy, so each takes its share of the whole.
+    information = observed_information(problem, ensembles[0], parts)
+    splits = []
+    for ensemble, part in zip(ensembles, parts, strict=True):
+        share = ensemble.cohort.weights.sum() / cohort.weights.sum()
+        training = Quadratic(centre, gradient - part.gradient, (1 - share) * information + _roughness(rates))
+        splits.append(
+            Split(
+                training,
+                Quadratic(centre, part.gradient, share * information).loglik,
+                float(ensemble.cohort.weights.sum()),
+            )
+        )
+    return Losses(Quadratic(centre, gradient, information + _roughness(rates)), splits, centre)
+
+
+def loglik(rates: Rates, cohort: Cohort, parameters: Floats, random_state: int) -> tuple[float, float]:
+    ensemble = Ensemble(rates, cohort, parameters, generator(random_state))
+    if found := ensemble.loglik(parameters, _sweeps_for(ensemble, WORK / 40, least=16)):
+        return found
+    raise ModelError(_NO_LIKELIHOOD)
+
+
+_NO_LIKELIHOOD = (
+    "Sampling cannot give the log-likelihood when a death is found out only at visits and another component is timed "
+    "exactly, or is seen while the stage before death is not. Exact inference can, or exact times of death."
+)
+
+
+def _estimate(request: Request) -> tuple[Ensemble, Estimate, Sparsity | None]:
+    model, problem = request[:2]
+    sparsity: Sparsity | None = None
+    m_step: MStep | None = None
+    start = None
+    if penalty := model.penalty:
+        sparsity, strength = Sparsity.of(problem, penalty), penalty.strength
+        if strength == "cv":
+            selected = select(problem, losses(request, penalty.folds), sparsity, penalty, refit=False)
+            start, strength = selected.parameters, selected.strength
+            request.remarks.details |= selected.details()
+        request.remarks.details["strength"] = strength
+        m_step = _penalised_step(float(problem.cohort.weights.sum()), sparsity, strength)
+    start = midpoint_fit(problem) if start is None else start
+    ensemble = Ensemble(problem.rates, problem.cohort, start, generator(model.random_state))
+    return ensemble, climb(problem, ensemble, start, _roughness(problem.rates), m_step, request.is_robust), sparsity
+
+
+def _penalised_step(subjects: float, sparsity: Sparsity, strength: float) -> MStep:
+    def step(parameters: Floats, gradient: Floats, curvature: Floats) -> Floats:
+        return Path(Quadratic(parameters, gradient, curvature), subjects, sparsity, parameters).solve(strength)[0]
+
+    return step
+
+
+def _sweeps_for(ensemble: Ensemble, work: float, least: int = 4) -> int:
+    return int(np.clip(work / max(ensemble.updates, 1), least, 400))
+
+
+def _roughness(rates: Rates) -> Floats:
+    roughness = rates.roughness()
+    return np.zeros((rates.size, rates.size)) if roughness is None else roughness
