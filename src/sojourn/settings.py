@@ -21,7 +21,7 @@ class Choice(Settings, frozen=True, tag_field="kind", tag=True):
 
 def plain(value: Any) -> Any:
     """Settings as the dicts, lists and numbers that a file can hold."""
-    return msgspec.to_builtins(value, enc_hook=_plain_leaf)
+    return msgspec.to_builtins(value, enc_hook=_plain_leaf, str_keys=True)
 
 
 def checked(value: Any, kind: type[Kind], name: str) -> Kind:

@@ -1,5 +1,6 @@
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -222,3 +223,13 @@ def test_a_damaged_fit_is_refused(mixed, tmp_path, damage):
     path.write_text(json.dumps(saved))
     with pytest.raises(sj.ModelError, match="damaged"):
         sj.load(path)
+
+
+def test_a_fit_saved_in_format_one_still_opens_and_predicts_the_same():
+    folder = Path(__file__).parent / "reference"
+    model, expected = sj.load(folder / "format-1.json"), pd.read_csv(folder / "format-1-predictions.csv")
+    found = model.predict(pd.DataFrame({"x": [1], "dose": 0.5}), [0.5, 2], level=0.95)
+    assert found.state.tolist() == expected.state.tolist()
+    assert found[["probability", "lower", "upper"]].to_numpy() == pytest.approx(
+        expected[["probability", "lower", "upper"]].to_numpy(), rel=1e-5
+    )

@@ -176,10 +176,10 @@ def _fixed(baseline: AnyBaseline, visits: Visits, components: list[int], span: t
 
 
 def _change_times(visits: Visits, components: list[int]) -> Floats:
-    """The middle of each interval over which one of the components was seen to change."""
+    """When the components were seen to have changed."""
     times = []
     for cells in visits.codes[components]:
         earlier = np.roll(visits.latest(cells != BLANK), 1)
         changed = (cells != BLANK) & (earlier >= 0) & ~visits.is_first & (cells != cells[earlier])
-        times.append((visits.time[changed] + visits.time[earlier[changed]]) / 2)
+        times.append(visits.time[changed])
     return np.concatenate(times)

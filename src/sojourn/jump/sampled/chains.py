@@ -29,7 +29,7 @@ class Sampler:
         self.grid = np.concatenate(
             [[begin], time_grid(rates, parameters, begin, end, _COARSENESS), [end if end > begin else end + 1]]
         )
-        self.hidden = [i for i in range(len(rates.graph.nodes)) if i not in cohort.known(rates.graph)]
+        self.hidden = sorted(set(range(len(rates.graph.nodes))) - set(cohort.known(rates.graph)))
 
     def values(self, parameters: Floats, coupling: float = 1.0) -> Values:
         rates, widths = self.rates, np.diff(self.grid)

@@ -15,8 +15,9 @@ from sojourn.optimize.newton import FLAT, approach
 from sojourn.optimize.prior import WithPrior
 from sojourn.optimize.scaling import Coordinates
 
-# The Monte Carlo error, as a share of the standard error: what is aimed at, and what will do once the work is spent.
-AIM, ENOUGH = 0.06, 0.25
+# Monte Carlo errors as shares of the standard errors. The largest is brought to AIM if that takes no more than WORK;
+# their root mean square to ENOUGH if that takes no more than twice as much; and above TOLERABLE there is no estimate.
+AIM, ENOUGH, TOLERABLE = 0.06, 0.25, 0.5
 WORK = 1.2e8  # updates of one component over one interval
 _LEAST_SWEEPS, _MOST_SWEEPS, _MOST_ROUNDS = 48, 8_000, 60
 _MOST_MISSING = 0.997  # a larger share of the information is not told from all of it
@@ -28,8 +29,10 @@ MStep = Callable[[Floats, Floats, Floats], Floats]
 class Estimate(NamedTuple):
     parameters: Floats
     information: Floats
+    noise: Floats  # the Monte Carlo covariance of the gradient
     converged: bool
-    error: float  # the largest Monte Carlo error, as a share of the standard error
+    typical_error: float
+    largest_error: float
     sweeps: int
     subject_scores: Floats
 
@@ -77,24 +80,40 @@ def climb(
         )
         is_near = (excess[step.is_determined] < 0).all()
         parameters = parameters + (target - parameters) / max(1.0, np.abs(target - parameters).max() / 1.5)
-        error = float(np.max((step.noise / step.errors)[step.is_determined], initial=0.0))
+        shares = np.append((step.noise / step.errors)[step.is_determined], 1e-9)
+        typical, largest = float(np.sqrt(np.mean(shares**2))), float(shares.max())
+        affordable = WORK / ensemble.updates - spent
+        is_exhausted = spent > max(2 * WORK / ensemble.updates, 4 * _LEAST_SWEEPS) or pool.length >= _MOST_SWEEPS
         if not is_near or pool.length < 8:
+            if is_exhausted:
+                break
             pool, length = None, min(length + 2, 16) if length < 16 else length
             continue
         if rough:
             break
-        is_spent = spent * ensemble.updates > WORK or pool.length >= _MOST_SWEEPS
-        if pool.length >= _LEAST_SWEEPS and (error < (ENOUGH if is_spent else AIM) or pool.length >= _MOST_SWEEPS):
-            final = _Step(pool.moments, frames, most_missing=1.0)
-            return Estimate(parameters, final.curvature, error < ENOUGH, error, 2 * spent, pool.subject_scores)
-        affordable = WORK / ensemble.updates - spent
         wanted = max(
-            min(pool.length * ((error / AIM) ** 2 - 1), affordable),
-            pool.length * ((error / ENOUGH) ** 2 - 1),
+            min(pool.length * ((largest / AIM) ** 2 - 1), affordable),
+            min(
+                pool.length * ((typical / ENOUGH) ** 2 - 1), max(2 * WORK / ensemble.updates, 4 * _LEAST_SWEEPS) - spent
+            ),
             _LEAST_SWEEPS - pool.length,
         )
+        if wanted < 1 or is_exhausted:
+            information = _Step(pool.moments, frames, most_missing=1.0).curvature
+            return Estimate(
+                parameters,
+                information,
+                pool.moments.noise,
+                typical < TOLERABLE,
+                typical,
+                largest,
+                2 * spent,
+                pool.subject_scores,
+            )
         length = int(np.clip(1.1 * wanted, 8, 3 * pool.length))
-    return Estimate(parameters, latest.moments.complete, False, error, 2 * spent, latest.subject_scores)
+    return Estimate(
+        parameters, moments.complete, moments.noise, False, typical, largest, 2 * spent, latest.subject_scores
+    )
 
 
 def observed_information(problem: Problem, ensemble: Ensemble, parts: list[Moments]) -> Floats:

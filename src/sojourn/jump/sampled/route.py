@@ -12,7 +12,7 @@ from sojourn.jump.estimates import Solution
 from sojourn.jump.exact.fitting import runaway
 from sojourn.jump.inference import Request
 from sojourn.jump.rates import Rates
-from sojourn.jump.sampled.fitting import ENOUGH, WORK, Estimate, MStep, climb, midpoint_fit, observed_information
+from sojourn.jump.sampled.fitting import TOLERABLE, WORK, Estimate, MStep, climb, midpoint_fit, observed_information
 from sojourn.jump.sampled.moments import Ensemble
 from sojourn.jump.selection import Losses, Split, select
 from sojourn.jump.sparsity import Path, Sparsity
@@ -46,25 +46,27 @@ def fit(request: Request) -> tuple[Solution, float]:
     details["inference"] = "sampled"
     ensemble, estimate, sparsity = _estimate(request)
     parameters, uncertainty = estimate.parameters, None
-    details |= {"sweeps": estimate.sweeps, "monte_carlo_error": estimate.error}
+    details |= {"sweeps": estimate.sweeps, "monte_carlo_error": estimate.typical_error}
     coordinates = problem.coordinates_of(np.flatnonzero(~sparsity.penalised)) if sparsity else problem.coordinates
     optimum = Optimum(
         parameters, np.nan, coordinates.basis.T @ estimate.information @ coordinates.basis, coordinates, True
     )
     if estimate.converged:
-        uncertainty = Uncertainty.at(optimum)
         n_shrunk = int((parameters[sparsity.penalised] != 0).sum()) if sparsity else 0
-        details["degrees_of_freedom"] = problem.degrees_of_freedom(uncertainty) + n_shrunk
+        details["degrees_of_freedom"] = problem.degrees_of_freedom(Uncertainty.at(optimum)) + n_shrunk
         remarks.notes.append(
-            f"Paths were sampled. No estimate's Monte Carlo error exceeds {estimate.error:.0%} of its standard error."
+            f"Paths were sampled. The Monte Carlo error is typically {estimate.typical_error:.0%} of the standard "
+            f"error, and at most {estimate.largest_error:.0%}; the errors shown include it."
         )
+        spread = estimate.information
         if request.is_robust:
             totals = np.zeros((clusters.max() + 1, len(parameters)))
             np.add.at(totals, clusters, estimate.subject_scores)
-            uncertainty = Uncertainty.at(optimum, totals.T @ totals + _roughness(problem.rates))
+            spread = totals.T @ totals + _roughness(problem.rates)
+        uncertainty = Uncertainty.at(optimum, spread + estimate.noise)
     else:
         remarks.notes.append(
-            f"The chains did not mix or settle well enough to bring the Monte Carlo error under {ENOUGH:.0%} of the "
+            f"The chains did not mix or settle well enough to bring the Monte Carlo error under {TOLERABLE:.0%} of the "
             "standard errors. Components may be too strongly coupled, or the visits too far apart."
         )
     value = np.nan
