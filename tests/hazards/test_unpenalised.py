@@ -198,4 +198,5 @@ def test_no_covariates_give_nelson_aalen_and_events_over_exposure():
         hazard = model.set_params(time="time", event="status").fit(data).baseline_cumulative_hazard(expected.time)
         assert_allclose(hazard.cumulative_hazard, expected.cumulative_hazard)
     (row,) = sj.PoissonSieve(time="time", event="status").fit(data).to_dict()["baseline"]
+    assert list(row) == ["start", "end", "rate", "log_rate", "log_rate_se"]
     assert (row["rate"], row["log_rate_se"]) == pytest.approx((128 / data.time.sum(), 128**-0.5))

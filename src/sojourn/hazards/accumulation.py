@@ -5,7 +5,6 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from sojourn.arrays import Floats, Ints
 from sojourn.engine.threads import each, slices
@@ -172,14 +171,7 @@ class Accumulator:
                 if len(breaks) * 20 > own.stop - own.start:
                     peaks.append(curve.times[own.start : edges[-1]])
                     continue
-                for low, high in pairwise(edges):
-                    gaps = np.diff(curve.times[low:high])
-                    hull = (
-                        isotonic_regression(np.diff(curve.sums[low:high]) / gaps, weights=gaps, increasing=False).blocks
-                        if len(gaps)
-                        else [0]
-                    )
-                    peaks.append(curve.times[low:high][hull])
+                peaks += [_hull(curve.times[low:high], curve.sums[low:high]) for low, high in pairwise(edges)]
         return np.unique(np.concatenate(peaks))
 
 
@@ -203,6 +195,15 @@ class _Window:
             np.copyto(change, function(self._to)[:, None] - origin, where=self._late[expand])
         np.copyto(change, 0.0, where=self._early[expand])
         return change
+
+
+def _hull(times: Floats, values: Floats) -> Floats:
+    """The times of the corners of the least concave function above the values."""
+    from scipy.optimize import isotonic_regression
+
+    if len(times) < 3:
+        return times
+    return times[isotonic_regression(np.diff(values) / np.diff(times), weights=np.diff(times), increasing=False).blocks]
 
 
 def _with_zero_row(matrix: Any) -> Floats:

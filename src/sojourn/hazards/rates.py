@@ -100,7 +100,8 @@ def baseline_rows(study: Study, estimates: Estimates, at_centre: bool, has_error
 
 def row_labels(study: Study, part: Part, stratum: int, term: str) -> Row:
     row: Row = {"event": study.roles.events[part.outcome]} if len(study.roles.events) > 1 else {}
-    row["term"] = f"{term}[{study.strata[stratum]}]" if study.roles.strata else term
+    if study.roles.strata or term != "baseline":
+        row["term"] = f"{term}[{study.strata[stratum]}]" if study.roles.strata else term
     return row | (study.bins.label(part.blocks[0].bin) if study.bins.ranks else {})
 
 
