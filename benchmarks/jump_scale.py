@@ -8,7 +8,7 @@ import resource
 import sys
 
 import numpy as np
-from jump_cohorts import cohort, paper_model
+from jump_cohorts import cohort, paper_model, ring
 from timing import best_of, print_row
 
 from sojourn.engine.threads import single_threaded_blas
@@ -22,7 +22,7 @@ SHAPES = {
     "continuous": (paper_model(covariates="x + z0 + z1 + z2"), 100_000, {"continuous": 3}),
     "irregular": (paper_model(), 100_000, {"visits": 1 + np.random.default_rng(0).geometric(0.25, 100_000)}),
     "64-states": (paper_model(6), 10_000, {}),
-    "1024-states": (paper_model(10), 500, {}),
+    "1024-states": (ring(10, covariates="x"), 1_000, {}),
     "million": (paper_model(), 1_000_000, {}),
 }
 

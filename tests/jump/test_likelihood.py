@@ -146,3 +146,20 @@ def test_observed_information_matches_second_differences_of_the_dense_likelihood
         ) / 2
     errors = [row["log_rate_se" if key == "rate" else "se"] for row, key in rows]
     assert errors == pytest.approx(np.sqrt(np.diag(np.linalg.inv(-hessian / step**2))), rel=1e-3)
+
+
+@pytest.mark.parametrize("frailty", [1.0, 4.0])
+def test_a_large_cohorts_errors_from_a_sample_are_near_the_observed_informations(frailty):
+    """With a frailty the model is wrong, and the scores' products alone would be far off."""
+    people = pd.DataFrame({"x": np.arange(60_000) % 2, "frail": np.arange(60_000) // 2 % 2})
+    truth = one_column(covariates="x + frail", continuous=True).assume(
+        {"state": 0.5}, {"state": {"frail": np.log(frailty)}}, data=people
+    )
+    model = one_column(covariates="x", continuous=True)
+    likelihood = likelihood_of(model, visits := truth.simulate(people, [2]))
+    parameters, basis = model.fit(visits)._fit.state.vector, np.eye(4)
+    likelihood.sample = None
+    exact = likelihood.hessian(parameters, basis)
+    likelihood.sample = likelihood_of(model, visits[visits.id <= 12_000])
+    errors = [np.sqrt(np.diag(np.linalg.inv(each))) for each in (likelihood.hessian(parameters, basis), exact)]
+    assert errors[0] == pytest.approx(errors[1], rel=0.02)

@@ -22,6 +22,7 @@ _HESSIAN_WORK = 500_000_000
 _SAMPLE_SUBJECTS = 10_000
 _SAMPLE_PASSES = 4  # what a Hessian from a sample should cost
 _AMPLE_INFORMATION = 25.0  # in a sample, along a direction that it may speak for
+_LARGE_CORRECTION = 0.25  # the model is then so far from the data that a sample cannot speak for it
 
 
 class _Sums(NamedTuple):
@@ -45,7 +46,7 @@ class Likelihood:
         self.partitions = list(each(lambda task: Partition(task[0], cohort.run(task[1]), self.breaks), tasks))
         self._runs = [run for _, run in tasks]
         self.work = sum(partition.work for partition in self.partitions)
-        self._passes = 0
+        self._passes = 0.0
 
     @property
     def passes(self) -> float:
@@ -91,14 +92,13 @@ class Likelihood:
         hessian = np.diag(sizes)
         exact = np.ones(len(sizes), bool)
         if sample := self.sample:
-            scale = self.cohort.weights.sum() / sample.cohort.weights.sum()
-            exact = sizes < _AMPLE_INFORMATION * scale
-            _, own_gradient, own_products = sample._sums(parameters, "gradient", "scores")
-            assert own_products is not None
-            columns = (
-                sample._curvatures(parameters, directions[:, ~exact] * steps[~exact], own_gradient) / steps[~exact]
-            )
-            hessian[:, ~exact] += scale * directions.T @ (columns - own_products @ directions[:, ~exact])
+            exact = sizes < _AMPLE_INFORMATION * self.cohort.weights.sum() / sample.cohort.weights.sum()
+            exact[:2] = True  # the weakest directions set most of the errors
+            ample = np.ix_(~exact, ~exact)
+            spreads = np.sqrt(sizes[~exact])
+            correction = self._correction(sample, parameters, directions[:, ~exact] / spreads, steps[~exact] * spreads)
+            hessian[ample] += correction * np.outer(spreads, spreads)
+            exact |= not np.abs(correction).max(initial=0.0) < _LARGE_CORRECTION
         # Where the curvature may be nil, only a central difference can tell.
         weak = exact & (sizes < 0.1)
         steps[weak] = 3e-4
@@ -108,6 +108,29 @@ class Likelihood:
         # Of an entry's two estimates, the column of the weaker direction has the smaller error.
         hessian = np.tril(hessian) + np.tril(hessian, -1).T
         return turn @ hessian @ turn.T
+
+    def _correction(self, sample: "Likelihood", parameters: Floats, directions: Floats, steps: Floats) -> Floats:
+        """The Hessian less the scores' products, along directions in which those products are the identity.
+
+        If the model is right the two agree, and a sample's difference is mere noise. So it is shrunk by the share of
+        it that the sample's two halves do not bear out.
+        """
+        halves = []
+        for subjects in np.array_split(np.random.default_rng(0).permutation(sample.cohort.n_subjects), 2):
+            half = Likelihood(self.rates, sample.cohort.subset(np.sort(subjects)), self.breaks)
+            _, gradient, products = half._sums(parameters, "gradient", "scores")
+            assert products is not None
+            gap = directions.T @ (
+                half._curvatures(parameters, directions * steps, gradient) / steps - products @ directions
+            )
+            halves.append(gap * self.cohort.weights.sum() / half.cohort.weights.sum())
+            self._passes += half._passes * half.work / self.work
+        correction = (halves[0] + halves[1]) / 2
+        for part in (on_diagonal := np.eye(len(steps), dtype=bool), ~on_diagonal):
+            correction[part] *= np.clip(
+                halves[0][part] @ halves[1][part] / max(correction[part] @ correction[part], 1e-300), 0, 1
+            )
+        return correction
 
     def cluster_products(self, parameters: Floats, clusters: Ints) -> Floats:
         """The sum over clusters of score times score'. `clusters` numbers each subject's."""
