@@ -160,6 +160,6 @@ def test_a_large_cohorts_errors_from_a_sample_are_near_the_observed_informations
     parameters, basis = model.fit(visits)._fit.state.vector, np.eye(4)
     likelihood.sample = None
     exact = likelihood.hessian(parameters, basis)
-    likelihood.sample = likelihood_of(model, visits[visits.id <= 12_000])
+    likelihood.sample = Likelihood(likelihood.rates, likelihood.cohort.subset(np.arange(12_000)))
     errors = [np.sqrt(np.diag(np.linalg.inv(each))) for each in (likelihood.hessian(parameters, basis), exact)]
     assert errors[0] == pytest.approx(errors[1], rel=0.02)

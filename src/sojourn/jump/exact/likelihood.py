@@ -22,7 +22,7 @@ _HESSIAN_WORK = 500_000_000
 _SAMPLE_SUBJECTS = 10_000
 _SAMPLE_PASSES = 4  # what a Hessian from a sample should cost
 _AMPLE_INFORMATION = 25.0  # in a sample, along a direction that it may speak for
-_LARGE_CORRECTION = 0.25  # the model is then so far from the data that a sample cannot speak for it
+_LARGE_CORRECTION = 0.15  # the model is then so far from the data that a sample cannot speak for it
 
 
 class _Sums(NamedTuple):
