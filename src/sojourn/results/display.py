@@ -85,7 +85,7 @@ def _layout(result: Result) -> _Layout:
     if lines and not any(line.cells[-2] for line in lines):  # with no errors there are no intervals or p-values
         for cells in [headings, *(line.cells for line in lines)]:
             cells[-4:] = [cells[-3]]
-    return _Layout([f"{result.model}: {counts}", *textwrap.wrap(", ".join(facts), _WIDTH)], headings, groups, notes)
+    return _Layout([f"{result.model}: {counts}", *_lines(facts)], headings, groups, notes)
 
 
 def _steps(rows: list[Row]) -> list[Row]:
@@ -99,6 +99,14 @@ def _steps(rows: list[Row]) -> list[Row]:
         else:
             joined.append(row)
     return joined
+
+
+def _lines(facts: list[str]) -> list[str]:
+    """Break between facts, never inside one."""
+    lines = facts[:1]
+    for fact in facts[1:]:
+        lines[-1:] = [f"{lines[-1]}, {fact}"] if len(lines[-1] + fact) < _WIDTH - 2 else [f"{lines[-1]},", fact]
+    return lines
 
 
 def _line(row: Row, has_scale: bool) -> _Line:
