@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from sojourn.arrays import Floats, Ints
+from sojourn.engine.random import generator
 from sojourn.errors import DataError, ModelError, counted
 from sojourn.records.reading import read_table
 from sojourn.records.table import Table
@@ -17,7 +18,7 @@ def deal_folds(n_subjects: int, n_folds: int, random_state: int, balance: Floats
     """Give each subject a fold, at random and in equal numbers. Each fold gets its share of every `balance` value."""
     if not 2 <= n_folds <= n_subjects:
         raise ModelError(f"{counted(n_subjects, 'subject')} cannot be split into {n_folds} folds. Use 2 or more folds.")
-    places = np.random.default_rng(random_state).permutation(n_subjects)
+    places = generator(random_state).permutation(n_subjects)
     return (places if balance is None else np.argsort(np.lexsort((places, balance)))) % n_folds
 
 
