@@ -182,3 +182,16 @@ def test_a_heavily_smoothed_spline_is_constant():
 def test_weibull_needs_times_from_zero():
     with pytest.raises(sj.DataError, match="a Weibull baseline starts at time 0"):
         one_column(baseline=sj.Weibull()).fit(table("aab", "bba").assign(time=lambda rows: rows.time - 1))
+
+
+def test_a_weibull_rate_at_zero_is_its_limit():
+    model = one_column("abc", transitions=[("a", "b"), ("b", "c"), ("c", "a")], baseline=sj.Weibull())
+    model = model.assume({"state: a -> b": (0.5, 0.9), "state: b -> c": (0.5, 1.0), "state: c -> a": (0.5, 1.1)})
+    assert model.rate_matrix().rate.tolist() == pytest.approx([np.inf, 0.5, 0.0])
+
+
+def test_many_subjects_with_one_row_change_nothing():
+    visits = one_column().assume({"state": 0.5}).simulate(50, [1, 2, 3]).astype({"state": str})
+    singles = pd.DataFrame({"id": range(100, 30_000), "time": 0.0, "state": "a"})
+    model = one_column(baseline=sj.Weibull(), robust=True)
+    assert clone(model).fit(pd.concat([visits, singles])).loglik_ == pytest.approx(model.fit(visits).loglik_)

@@ -29,7 +29,7 @@ class Spline(Baseline, frozen=True):
 
     def __post_init__(self) -> None:
         check_smoothing("Spline", self.smoothing, self.order)
-        if not 4 <= self.size <= MAX_SIZE:
+        if self.size not in range(4, MAX_SIZE + 1):
             raise ModelError(f"Spline takes a df from 4 to {MAX_SIZE}, or from 2 to {MAX_SIZE - 2} knots.")
         if not (np.isfinite(self.breaks).all() and (np.diff(self.breaks) > 0).all()):
             raise ModelError(f"Spline has the knots {self.breaks.tolist()}. List them in increasing order, each once.")

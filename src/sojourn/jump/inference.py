@@ -14,9 +14,9 @@ from sojourn.jump.problem import Problem
 from sojourn.jump.rates import Rates
 from sojourn.jump.selection import Losses
 
-# Seconds on one core, from benchmarks/jump_many.py: for an edge of the joint space on one segment of one pass, and
+# Seconds on one core, as benchmarks/ measures them: for an edge of the joint space on one segment of one pass, and
 # for a sampler's update of one component over one interval.
-_EDGE_SECONDS, _UPDATE_SECONDS = 4e-9, 3e-7
+_EDGE_SECONDS, _UPDATE_SECONDS = 6e-9, 4e-7
 _EXACT_PATIENCE = 60.0  # exact answers are worth this wait, however fast sampling would be
 
 

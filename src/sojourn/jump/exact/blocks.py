@@ -90,7 +90,7 @@ class Block:
     def dummies(self, times: Floats) -> Floats:
         """(pieces, times)."""
         return np.array([(start < times) & (times <= end) for start, end in self._pieces], float).reshape(
-            -1, len(times)
+            len(self._pieces), len(times)
         )
 
     def _states(self, unwatched: bool) -> Ints:

@@ -42,6 +42,7 @@ class Likelihood:
             (block, run)
             for block in _blocks(rates, tuple(cohort.known(rates.graph)))
             for run in runs_for(block, cohort, self.breaks)
+            if cohort.starts[run.stop] - cohort.starts[run.start] > run.stop - run.start  # someone has two rows
         ]
         self.partitions = list(each(lambda task: Partition(task[0], cohort.run(task[1]), self.breaks), tasks))
         self._runs = [run for _, run in tasks]

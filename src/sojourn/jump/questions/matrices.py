@@ -18,6 +18,7 @@ from sojourn.jump.questions.outcomes import Outcomes, as_labels
 from sojourn.jump.questions.posteriors import transition_labels
 from sojourn.jump.questions.subjects import with_bounds
 from sojourn.jump.questions.timeline import Query
+from sojourn.jump.rates import Rates
 from sojourn.jump.schedule import checked_times, read_subjects
 from sojourn.jump.state import JumpState
 
@@ -29,7 +30,7 @@ def baseline_rates(state: JumpState, times: Any, level: float | None) -> dict[st
 
     def compute(parameters: Floats) -> Floats:
         shifts = [centring(rates, k, parameters)[0] for k in range(len(rates.baselines))]
-        return np.exp(rates.log_baselines(parameters, times) - np.array(shifts)[:, None])[..., None]
+        return np.exp(_log_baselines(rates, parameters, times) - np.array(shifts)[:, None])[..., None]
 
     labels = {
         name: each._replace(codes=each.codes.repeat(len(times)))
@@ -53,7 +54,7 @@ def rate_matrix(
     ]
 
     def compute(parameters: Floats) -> Floats:
-        logs = rates.log_baselines(parameters, times)[:, 0]
+        logs = _log_baselines(rates, parameters, times)[:, 0]
         by_channel = [
             logs[k] + sum(rates.weight_of(each, parameters) * features[0, each.feature] for each in own)
             for k, own in channels
@@ -94,6 +95,16 @@ def transition_matrix(
         "to": names._replace(codes=np.tile(names.codes, len(outcomes))),
     }
     return ends | with_bounds({"probability": found.reshape(len(found), -1)})
+
+
+def _log_baselines(rates: Rates, parameters: Floats, times: Floats) -> Floats:
+    """Where a baseline starts, as a Weibull does at 0, its rate is the limit: 0 or infinite, unless it is level."""
+    logs = rates.log_baselines(parameters, times)
+    at_start = np.array([baseline.earliest for baseline in rates.baselines])[:, None] == times
+    if at_start.any():
+        fall = logs - rates.log_baselines(parameters, times + 1e-100)
+        logs = np.where(at_start & (np.abs(fall) > 1e-9), np.copysign(np.inf, fall), logs)
+    return logs
 
 
 def _joint(state: JumpState) -> Outcomes:
