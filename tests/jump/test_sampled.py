@@ -176,3 +176,13 @@ def test_a_large_model_is_sampled_without_being_asked(monkeypatch, tmp_path):
     assert "inference sampled" in str(model)
     one = visits[visits.id == 1]
     assert sj.load(tmp_path / "fit.json").predict(one, ahead=[1]).equals(model.predict(one, ahead=[1]))
+
+
+def test_a_child_with_thousands_of_jumps_does_not_overflow_its_parent():
+    model = sj.JumpProcess([sj.Component("u", ["a", "b"]), sj.Component("v", ["a", "b"], ["u"], continuous=True)])
+    truth = model.assume({"u": 0.3, "v": 300.0}, {"v": {"u[b]": 2.0}})
+    rates, _, cohort, _ = prepare_new(model._checked(), truth.simulate(6, [2.0]))
+    parameters = truth._fit.state.vector
+    moments = Ensemble(rates, cohort, parameters, np.random.default_rng(0)).moments(parameters, 50, 10)
+    assert np.isfinite(moments.gradient).all()
+    assert np.isfinite(moments.missing).all()

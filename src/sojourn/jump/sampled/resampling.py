@@ -13,6 +13,7 @@ from sojourn.jump.sampled.layout import DONE, IMPOSSIBLE, NEEDS_ROOM, Job
 from sojourn.jump.sampled.walking import collect, is_stopped, pass_events, rate_of
 
 FORWARD, COST, EXIT, DECAY, RATE = range(5)  # the rows of `work`
+_LEAST = 1e-60
 
 
 @inner
@@ -102,14 +103,24 @@ def _heed_jumps(job: Job, node: int, event: int, time: float, position: int, cel
                 relative = (
                     rate_of(job, scratch.event[event], position, cell) / job.values.baseline[scratch.event[event], cell]
                 )
-                scratch.work[FORWARD, state] *= relative * (not is_stopped(job))
+                _weigh(job, state, relative * (not is_stopped(job)))
         event += 1
+
+
+@inlined
+def _weigh(job: Job, state: int, factor: float) -> None:
+    """Multiply an entry of the forward vector. What would leave the range of a number goes into its cost."""
+    work = job.scratch.work
+    work[FORWARD, state] *= factor
+    if work[FORWARD, state] > 0 and not _LEAST < work[FORWARD, state] < 1 / _LEAST:
+        work[COST, state] -= np.log(work[FORWARD, state])
+        work[FORWARD, state] = 1.0
 
 
 @inlined
 def _observe(job: Job, node: int, row: int) -> None:
     wiring, units, emission, work = job.wiring, job.units, job.values.emission, job.scratch.work
-    size, total = wiring.n_states[node], 0.0
+    size = wiring.n_states[node]
     for state in range(size):
         job.scratch.state[node] = state
         if not wiring.stops[node, state]:
@@ -121,9 +132,7 @@ def _observe(job: Job, node: int, row: int) -> None:
                     work[FORWARD, state] *= emission[units.code[row, other], wiring.n_states[other]] * (
                         units.entry[row, other] < 0
                     )
-        total += work[FORWARD, state]
-    for state in range(size * (total < 1e-50)):
-        work[FORWARD, state] /= total
+        _weigh(job, state, 1.0)
 
 
 @inlined
@@ -134,11 +143,12 @@ def _settle(job: Job, size: int) -> None:
         least = min(least, work[COST, state]) if work[FORWARD, state] > 0 else least
     for state in range(size):
         if work[COST, state] > least and work[FORWARD, state] > 0:
-            work[FORWARD, state] *= np.exp(least - work[COST, state])
+            work[FORWARD, state] *= max(np.exp(least - work[COST, state]), _LEAST**2)
         work[COST, state] = 0.0
         total += work[FORWARD, state]
     for state in range(size):
-        work[FORWARD, state] /= total
+        share = work[FORWARD, state] / total
+        work[FORWARD, state] = max(share, _LEAST**2) if share > 0 else 0.0  # what is possible must stay so
 
 
 @inner
