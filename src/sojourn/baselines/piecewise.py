@@ -31,11 +31,8 @@ class Piecewise(Baseline, frozen=True):
         check_cuts("Piecewise", self.cuts, self.pieces)
         check_smoothing("Piecewise", self.smoothing, self.order)
 
-    def cuts_for(self, event_times: Floats) -> Floats:
-        return choose_cuts(self.cuts, self.pieces or 1, event_times)
-
     def fixed(self, event_times: Floats, begin: float, end: float) -> Self:
-        return replace(self, cuts=self.cuts_for(event_times).tolist(), pieces=None)
+        return replace(self, cuts=choose_cuts(self.cuts, self.pieces or 1, event_times).tolist(), pieces=None)
 
     @property
     def needs_events(self) -> bool:

@@ -8,6 +8,8 @@ from sojourn.jump.component import Component
 from sojourn.jump.visits import Visits
 from sojourn.records.design import Design
 
+Given = tuple[tuple[int, int], ...]  # (component, state) pairs
+
 
 class Effect(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """One term of a transition's log rate: weight x feature, while every parent in `given` is in its state."""
@@ -15,7 +17,7 @@ class Effect(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     transition: int
     term: str
     feature: int  # 0 is the constant 1
-    given: tuple[tuple[int, int], ...]  # (component, state)
+    given: Given
     weight: int | None  # its index among the free weights, or None if it is `fixed`
     fixed: float = 0.0
 

@@ -14,7 +14,7 @@ from sojourn.arrays import Floats, Ints
 from sojourn.baselines.base import Baseline
 from sojourn.baselines.piecewise import Piecewise
 from sojourn.errors import ModelError
-from sojourn.jump.blueprint import Blueprint, Effect
+from sojourn.jump.blueprint import Blueprint, Effect, Given
 from sojourn.jump.emission import Emissions
 from sojourn.jump.graph import Graph
 from sojourn.jump.product import Product
@@ -133,7 +133,7 @@ class Rates:
         metric[nuisance, nuisance] = 1.0
         return metric
 
-    def _chance(self, given: tuple[tuple[int, int], ...]) -> float:
+    def _chance(self, given: Given) -> float:
         states = dict(given)
         if len(states) < len(set(given)):
             return 0.0

@@ -6,6 +6,7 @@ import numpy as np
 
 from sojourn.arrays import Bools, Floats
 from sojourn.errors import ModelError
+from sojourn.jump.blueprint import Given
 from sojourn.jump.problem import Problem
 from sojourn.optimize.newton import Slope
 from sojourn.optimize.norms import Norm
@@ -72,7 +73,7 @@ class _Deviations:
         ]
         self._shares = [each / max(each.sum(), 1) for each in counts]
 
-    def of(self, feature: int, given: tuple[tuple[int, int], ...]) -> float:
+    def of(self, feature: int, given: Given) -> float:
         share = np.prod([self._shares[node][state] for node, state in given])
         return float(np.sqrt(share * self._variances[feature] + share * (1 - share) * self._means[feature] ** 2)) or 1.0
 

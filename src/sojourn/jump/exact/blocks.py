@@ -10,14 +10,13 @@ import numpy as np
 from sojourn.arrays import Floats, Ints
 from sojourn.baselines.base import Baseline
 from sojourn.errors import ModelError, listed
+from sojourn.jump.blueprint import Given
 from sojourn.jump.exact.layout import Chain, Terms
 from sojourn.jump.graph import Graph
 from sojourn.jump.rates import Rates
 
 MAX_JOINT_STATES = 65_536
 MAX_EDGES = 1 << 22
-
-Given = tuple[tuple[int, int], ...]
 
 
 class Members(NamedTuple):

@@ -10,11 +10,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from sojourn.arrays import Floats
+from sojourn.jump.blueprint import Given
 from sojourn.jump.cohort import Cohort
 from sojourn.jump.graph import BLANK
 from sojourn.jump.rates import Rates
-
-Given = tuple[tuple[int, int], ...]
 
 
 class Midpoint(NamedTuple):
