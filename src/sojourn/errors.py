@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import SupportsInt
+from typing import Any, SupportsInt
 
 
 class SojournError(ValueError):
@@ -14,7 +14,11 @@ class ModelError(SojournError):
 
 
 class DataError(SojournError):
-    """The table is at fault, or does not suit the model."""
+    """The table is at fault, or does not suit the model. It may say in which `column`, and at which `rows`, from 0."""
+
+    def __init__(self, message: str, *, column: str | None = None, rows: Any = ()) -> None:
+        super().__init__(message)
+        self.column, self.rows = column, rows
 
 
 class NotFittedError(SojournError, AttributeError):

@@ -8,7 +8,10 @@ from sojourn.errors import SojournError
 def check_output(path: Path | None, *inputs: Path) -> None:
     if path is None:
         return
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+    from sojourn.records.reading import STANDARD_INPUT, file_and_sheet
+
+    files = [Path("/dev/stdin") if str(each) == STANDARD_INPUT else file_and_sheet(each)[0] for each in inputs]
+    if path.exists() and any(source.exists() and path.samefile(source) for source in files):
         raise SojournError(f"{path} is one of this command's inputs, and would be lost. Write to another file.")
     if not path.parent.is_dir():
         raise SojournError(f"{path} cannot be written: there is no folder {path.parent}. Create it first.")

@@ -1,21 +1,29 @@
-"""How cells are spelled: empty ones, numbers, yes and no, dates. Each function takes a whole column."""
+"""How cells are spelled: empty ones, names, numbers, yes and no."""
 
-from collections.abc import Iterator
+import re
+import unicodedata
 
 import polars as pl
 
 EMPTY = ["", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null"]
 TRUTH = {"true": 1.0, "false": 0.0}
 YES_NO = TRUTH | {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
+LIKE_NUMBER = r"^[<>=~≤≥$€£( ]*[-+\u2212]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[%€)-]?$"
 
-_CLOCKS = ["", " %H:%M:%S%.f", "T%H:%M:%S%.f", " %H:%M", "T%H:%M", "T%H:%M:%S%.fZ", " %I:%M:%S %p", " %I:%M %p"]
-_PLAIN_DATES = ["%Y-%m-%d", "%Y/%m/%d", "%d%b%Y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"]
+_WIDE = {chr(ord(mark) + 0xFEE0): mark for mark in "0123456789.,+-"} | {"\N{MINUS SIGN}": "-"}
 
 
 def tidy(column: pl.Series) -> pl.Series:
-    """Text without stray spaces, and null where a cell is empty."""
+    """Text without stray spaces, with one spelling of each accent, and null where a cell is empty."""
     text = column.cast(pl.String).str.strip_chars()
+    if text.str.len_bytes().sum() > text.str.len_chars().sum():
+        text = text.str.normalize("NFC").str.replace_all("[\u200b\ufeff]", "").str.strip_chars()
     return text.set(text.is_in(EMPTY).fill_null(False), None)
+
+
+def folded(name: str) -> str:
+    """The form in which names that differ only by case or stray spaces are equal."""
+    return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
 
 
 def spelled(value: object) -> str:
@@ -25,38 +33,48 @@ def spelled(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def loosely(name: str) -> str:
+    """The form in which states are equal if they differ only by letter case, or as 1.0 does from 1."""
+    try:
+        return spelled(float(name)) if re.match(LIKE_NUMBER, name.strip()) else folded(name)
+    except ValueError:
+        return folded(name)
+
+
+def condition(name: str) -> tuple[str, str | None]:
+    """Split "status == 2" into its column and its value. Any other name has no value."""
+    column, sign, value = name.partition("==")
+    return (column.strip(), re.sub(r"""^(["'])(.*)\1$""", r"\2", value.strip())) if sign else (name, None)
+
+
 def as_numbers(text: pl.Series, decimal_comma: bool) -> pl.Series:
     """Read tidy text as numbers, with null for what is not one.
 
-    Unless the file is known to use decimal commas, "1,234" could be either of two numbers, so commas count as
-    decimal only if some cell of the column rules out thousands.
+    "1,234" could be either of two numbers, and so could "1.234" in a file of decimal commas. Such a cell is read only
+    if another one of the column shows what the mark means.
     """
-    text = text.str.replace("\N{MINUS SIGN}", "-", literal=True)
-    commas = text.filter(text.str.contains(",", literal=True))
-    if len(commas) and not text.str.contains(".", literal=True).any():
-        could_be_thousands = commas.str.contains(r"^[-+]?[1-9]\d{0,2}(,\d{3})+$").all()
-        if decimal_comma or not could_be_thousands:
-            text = text.str.replace(",", ".", literal=True)
-    return text.cast(pl.Float64, strict=False)
+    text = text.str.replace_many(_WIDE)
+    spaced = text.str.contains(r"^[-+]?[1-9]\d{0,2}([\s'\u2019]\d{3})+([.,]\d*)?$").fill_null(False)
+    text = text.str.replace_all(r"[\s'\u2019]", "").zip_with(spaced, text) if spaced.any() else text
+    point, other = (",", ".") if decimal_comma else (".", ",")
+    marked = text.filter(text.str.contains(other, literal=True) & text.str.contains(LIKE_NUMBER))
+    grouped = marked.str.contains(rf"^[-+]?[1-9]\d{{0,2}}([{other}]\d{{3}})+([{point}]\d*)?$")
+    is_pointed = (text.str.contains(point, literal=True) & text.str.contains(LIKE_NUMBER)).any()
+    if grouped.all() and (is_pointed or (marked.str.count_matches(other, literal=True) > 1).any()):
+        text = text.str.replace_all(other, "", literal=True)
+    elif grouped.all() or (is_pointed and not decimal_comma):
+        text = text.set(text.str.contains(other, literal=True).fill_null(False), None)
+    return text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
 
 
 def as_words(text: pl.Series, meanings: dict[str, float]) -> pl.Series:
     return text.str.to_lowercase().replace_strict(meanings, default=None, return_dtype=pl.Float64)
 
 
-def date_readings(text: pl.Series, day_first: bool | None) -> Iterator[pl.Series]:
-    """Read tidy text as dates in each spelling that suits its first cell, with null for cells that differ."""
-    orders = {None: ["%d{0}%m{0}%Y", "%m{0}%d{0}%Y"], True: ["%d{0}%m{0}%Y"], False: ["%m{0}%d{0}%Y"]}[day_first]
-    first = text.drop_nulls().head(1)
-    for day in _PLAIN_DATES + [order.format(mark) for order in orders for mark in "/-."]:
-        # A year of two digits names no century, though it would parse as one of the first.
-        if any((_dates(first, day + clock).dt.year() > 1000).any() for clock in _CLOCKS):
-            reading = _dates(text, day)
-            for clock in _CLOCKS[1:]:
-                if reading.null_count() > text.null_count():
-                    reading = reading.fill_null(_dates(text, day + clock))
-            yield reading.set((reading.dt.year() <= 1000).fill_null(False), None)
-
-
-def _dates(text: pl.Series, spelling: str) -> pl.Series:
-    return text.str.to_datetime(spelling, time_unit="us", strict=False)
+def doubt_about(cell: str) -> str:
+    """What is unclear about a cell that is nearly a number."""
+    if re.fullmatch(r"[-+]?[\d.,]*\d[.,]\d[\d.,]*", cell):
+        return " (a comma or point in it could mark decimals or thousands)"
+    if re.fullmatch(r"\([\d.,]+\)|[\d.,]+-", cell):
+        return " (a negative number needs a minus sign before it)"
+    return " (a bound is read only for a component with `thresholds`)" if re.match(r"[<>≤≥]=? *[-\d.]", cell) else ""

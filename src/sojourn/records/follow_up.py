@@ -9,10 +9,11 @@ import polars as pl
 
 from sojourn.arrays import Floats, Ints
 from sojourn.errors import DataError, FitWarning, ModelError, counted
+from sojourn.records.cells import condition, folded
 from sojourn.records.frames import frame_of
 from sojourn.records.linking import linked
 from sojourn.records.reading import read_table
-from sojourn.records.table import Table, folded
+from sojourn.records.table import Table
 
 MAX_KINDS = 1_000
 
@@ -87,7 +88,9 @@ def build_rows(
 
     columns: list[tuple[str, Any]] = [(subject, ids.gather(rows.subject)), ("entry", rows.entry), ("time", rows.stop)]
     endings = [terminal] if isinstance(terminal, str) else list(terminal)
-    columns += [(name, _whole(np.where(rows.is_last, people.flags(name)[rows.subject], 0))) for name in endings]
+    columns += [
+        (condition(name)[0], _whole(np.where(rows.is_last, people.flags(name)[rows.subject], 0))) for name in endings
+    ]
     columns += [
         (name, _typed(people, name).gather(rows.subject)) for name in _others(people, subject, start, end, *endings)
     ]
@@ -190,18 +193,19 @@ def _kinds(table: Table, column: str) -> tuple[Ints, list[str]]:
 
 
 def _others(table: Table, *taken: str | None) -> list[str]:
-    return [name for name in table.columns if name and folded(name) not in map(folded, filter(None, taken))]
+    used = {table.position(name) for name in taken if name}
+    return [name for position, name in enumerate(table.columns) if name and position not in used]
 
 
 def _typed(table: Table, column: str) -> pl.Series:
     """Numbers where the column holds nothing else, and otherwise its text."""
-    cells = table.ids(column, np.arange(len(table)))
-    if cells.dtype.is_numeric():
-        return cells.fill_nan(None) if cells.dtype.is_float() else cells
+    values = table.values(column, np.arange(len(table)))
+    if values.dtype.is_numeric() or table.codes_by_label(column):
+        return values
     try:
         return pl.Series(table.numbers(column)).fill_nan(None)
     except DataError:
-        return cells
+        return values.cast(pl.String)
 
 
 def _whole(flags: Floats) -> Any:

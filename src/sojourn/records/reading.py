@@ -1,11 +1,13 @@
 """Whatever the user hands over, as a `Table`."""
 
-import csv
 import gzip
+import io
 import os
+import re
 import sys
 import zlib
 from collections.abc import Collection
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,29 +15,43 @@ import polars as pl
 
 from sojourn.errors import DataError
 from sojourn.records.cells import spelled
-from sojourn.records.table import Table, folded
+from sojourn.records.packages import PACKAGES, read_package
+from sojourn.records.table import Table
+from sojourn.records.text import read_text
+from sojourn.records.workbooks import WORKBOOKS, read_workbook
 
 MAX_UNZIPPED_BYTES = 4 << 30
-_DELIMITERS = ",;\t|"
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
-_TITLE_LINES = 50
+STANDARD_INPUT = "-"
+_PARQUET = (".parquet", ".pq")
+_CHUNK = 1 << 24
 
 
 def read_table(data: Any, wanted: Collection[str] = ()) -> Table:
-    """Take a pandas or polars frame, a file, or a folder of Parquet files.
+    """Take a pandas or polars frame, a file, a folder of Parquet files, "book.xlsx#sheet", or "-" for standard input.
 
-    `wanted` names columns that the model needs; in a text file they mark the header among any title rows.
+    `wanted` names columns that the model needs. They mark the header among any title rows, and the sheet of a book.
     """
     if isinstance(data, Table):
         return data
     if isinstance(data, str | os.PathLike):
-        return _read_path(Path(data), wanted)
+        return _read_path(data, wanted)
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return _from_polars(data.lazy().collect(), "the data", first_row=0, frame_kind="polars")
     if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
         names = [str(name) for name in data.columns]
         return Table("the data", names, lambda i: _from_pandas(data.iloc[:, i]), data.index)
     raise DataError(f"The data is a {type(data).__name__}. Give a pandas or polars frame, or the path of a file.")
+
+
+def file_and_sheet(source: str | os.PathLike[str]) -> tuple[Path, str | None]:
+    """Split "book.xlsx#sheet"."""
+    match = re.fullmatch(r"(.*?\.xls[xm]?)#([^/]+)", os.fspath(source), re.IGNORECASE)
+    return (Path(match[1]), match[2]) if match and not Path(source).exists() else (Path(source), None)
+
+
+def is_text_file(path: Path) -> bool:
+    """Whether a path is an unzipped text table on disk, which can be read in parts."""
+    return path.is_file() and path.suffix.lower() not in (*_PARQUET, *WORKBOOKS, *PACKAGES, ".gz")
 
 
 def _from_polars(frame: pl.DataFrame, name: str, first_row: int, frame_kind: str = "pandas") -> Table:
@@ -58,78 +74,48 @@ def _from_pandas(column: Any) -> pl.Series:
     return pl.Series([*names, None], dtype=kind).gather(codes)
 
 
-def _read_path(path: Path, wanted: Collection[str]) -> Table:
+def _read_path(source: str | os.PathLike[str], wanted: Collection[str]) -> Table:
+    is_piped = os.fspath(source) == STANDARD_INPUT
+    name = "standard input" if is_piped else str(Path(source))
     try:
-        if path.is_dir() or path.suffix.lower() in (".parquet", ".pq"):
+        if is_piped:
+            return read_text(name, _unzipped(name, _piped(sys.stdin)), wanted)
+        path, sheet = file_and_sheet(source)
+        suffix = path.suffix.lower()
+        if path.is_dir() or suffix in _PARQUET:
             files = sorted(path.rglob("*.parquet")) if path.is_dir() else [path]
             if not files:
                 raise DataError(f"{path} is a folder with no .parquet files. Give the path of the table itself.")
-            return _from_polars(pl.read_parquet(files, glob=False), str(path), first_row=1)
-        return _read_text(str(path), _unzipped(path) if path.suffix.lower() == ".gz" else path.read_bytes(), wanted)
+            return _from_polars(pl.read_parquet(files, glob=False), name, first_row=1)
+        if suffix in WORKBOOKS:
+            return read_workbook(path, sheet, wanted)
+        if suffix in PACKAGES:
+            return read_package(path)
+        return read_text(name, _unzipped(name, path.read_bytes()), wanted)
     except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror or error}. Check the path and the file.") from None
-    except UnicodeDecodeError:
-        raise DataError(f"{path} is not a text table. Save it as CSV (UTF-8) or Parquet.") from None
-    except (EOFError, zlib.error, csv.Error, pl.exceptions.PolarsError) as error:
-        cause = str(error).splitlines()[0]
-        raise DataError(f"{path} is damaged or is not a table: {cause}. Export it again as CSV or Parquet.") from None
+        raise DataError(f"{name} cannot be read: {error.strerror or error}. Check the path and the file.") from None
+    except (EOFError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0]
+        raise DataError(f"{name} is damaged or is not a table: {cause}. Export it again as CSV or Parquet.") from None
 
 
-def _unzipped(path: Path) -> bytes:
-    chunks: list[bytes] = []
-    with gzip.open(path) as stream:
-        while chunk := stream.read(1 << 24):
+@lru_cache(maxsize=1)
+def _piped(stream: Any) -> bytes:
+    """Kept, since a command may read its table twice."""
+    if stream is None or stream.isatty():
+        raise DataError('"-" means standard input, but nothing is piped in. Give the path of a table.')
+    content = getattr(stream, "buffer", stream).read()
+    return content.encode() if isinstance(content, str) else content
+
+
+def _unzipped(name: str, raw: bytes) -> bytes:
+    if not raw.startswith(b"\x1f\x8b"):
+        return raw
+    packed, chunks = io.BytesIO(raw), []
+    with gzip.open(packed) as stream:
+        while chunk := stream.read(_CHUNK):
             chunks.append(chunk)
-            if len(chunks) << 24 > MAX_UNZIPPED_BYTES:
-                raise DataError(f"{path} unpacks to more than {MAX_UNZIPPED_BYTES >> 30} GB. Convert it to Parquet.")
+            # The whole is judged from the part so far, so that too large a file is refused before it fills the memory.
+            if len(chunks) >= 4 and len(chunks) * _CHUNK * len(raw) / packed.tell() > MAX_UNZIPPED_BYTES:
+                raise DataError(f"{name} unpacks to more than {MAX_UNZIPPED_BYTES >> 30} GB. Unzip it first.")
     return b"".join(chunks)
-
-
-def _read_text(name: str, raw: bytes, wanted: Collection[str]) -> Table:
-    from chardet import detect
-
-    encoding = detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
-    text = raw.decode(encoding or "ascii")
-    if encoding is None or "\0" in text[:4096]:
-        raise DataError(f"{name} is not a text table. Save it as CSV (UTF-8) or Parquet.")
-    if "\n" not in text:
-        text = text.replace("\r", "\n")
-    lines = text.split("\n", _TITLE_LINES)
-    position, delimiter, header = _find_header(lines[:_TITLE_LINES], wanted)
-    body = "\n".join(lines[position + 1 :])
-    if not body.strip():
-        raise DataError(f"{name} has no rows of data. It needs a header row, and then a row for each record.")
-    # Everything is read as text: a column's role decides its type, so that the ids 007 and 7 stay apart.
-    # One spare column catches rows that are too long.
-    cells = pl.read_csv(
-        (delimiter * len(header) + "\n" + body).encode(),
-        has_header=False,
-        separator=delimiter,
-        infer_schema=False,
-        truncate_ragged_lines=True,
-    )[1:]
-    overflows = cells.to_series(len(header)).str.strip_chars().fill_null("") != ""
-    if overflows.all():  # R's write.table gives its row names no heading
-        header = ["", *header]
-    elif overflows.any():
-        raise DataError(
-            f"{name}, row {position + 2 + overflows.arg_true()[0]}: the row has more cells than the header's "
-            f'{len(header)}. Put quotes around any cell that contains "{delimiter}".'
-        )
-    rows = range(position + 2, position + 2 + cells.height)
-    return Table(name, header, cells.to_series, rows, decimal_comma=delimiter == ";")
-
-
-def _find_header(lines: list[str], wanted: Collection[str]) -> tuple[int, str, list[str]]:
-    """Find the line and the delimiter that show the most `wanted` names, or failing that the most cells."""
-    names = {folded(name) for name in wanted}
-    best, found = (-1, -1), (0, ",", [""])
-    for position, line in enumerate(lines):
-        for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line.split("\r")[0]], delimiter=delimiter, skipinitialspace=True), [])
-            shown = {folded(cell) for cell in cells} - {""}
-            if (merit := (len(names & shown), len(shown))) > best:
-                best, found = merit, (position, delimiter, [cell.strip() for cell in cells])
-        if names and best[0] == len(names):
-            break
-    return found

@@ -1,35 +1,38 @@
 """A table whose columns are read by their role, and whose errors point into the user's own file."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from sojourn.arrays import Bools, Floats, Ints
 from sojourn.errors import DataError, counted, suggestion
-from sojourn.records.cells import TRUTH, YES_NO, as_numbers, as_words, date_readings, spelled, tidy
+from sojourn.records.cells import (
+    LIKE_NUMBER,
+    YES_NO,
+    as_numbers,
+    as_words,
+    condition,
+    doubt_about,
+    folded,
+    spelled,
+    tidy,
+)
+from sojourn.records.column import Column, Labels, number_subjects
+from sojourn.records.dates import LIKE_DATE, date_readings, typed_dates
 
 _MICROSECONDS_A_YEAR = 365.25 * 86_400e6
 
 
-class Labels(NamedTuple):
-    """A column of categories: row i is levels[codes[i]], or empty where the code is -1."""
-
-    codes: Ints
-    levels: list[str]
-
-
-def folded(name: str) -> str:
-    """The form in which names that differ only by case or stray spaces are equal."""
-    return name.strip().casefold()
-
-
 class Table:
-    """Named columns, converted only when a model asks for them.
+    """Named columns, converted only when a model asks for them. A name may be a condition, such as "status == 2".
 
-    `row_names` are the rows' numbers as the user knows them. `frame_kind` is the kind of frame to give back.
+    row_names: the rows' numbers as the user knows them.
+    frame_kind: the kind of frame to give back.
+    written: fetches a column as its text, where `fetch` has made numbers of it.
+    value_labels: by a column's position, the label of each code.
     """
 
     def __init__(
@@ -41,6 +44,8 @@ class Table:
         *,
         frame_kind: str = "pandas",
         decimal_comma: bool = False,
+        written: Callable[[int], pl.Series] | None = None,
+        value_labels: Mapping[int, Mapping[str, str]] | None = None,
     ) -> None:
         self.name = name
         self.columns = columns
@@ -48,9 +53,11 @@ class Table:
         self.frame_kind = frame_kind
         self._fetch = fetch
         self.decimal_comma = decimal_comma
+        self._written = written
+        self._value_labels = value_labels or {}
         self._subject: str | None = None
         self._fetched: dict[int, pl.Series] = {}
-        self._values: dict[str, tuple[pl.Series, Ints | None]] = {}
+        self._columns: dict[str, Column] = {}
         self._positions: dict[str, list[int]] = defaultdict(list)
         for position, column in enumerate(columns):
             self._positions[folded(column)].append(position)
@@ -59,16 +66,20 @@ class Table:
         return len(self.row_names)
 
     def __contains__(self, column: str) -> bool:
-        return folded(column) in self._positions
+        return folded(self._meant(column)[0]) in self._positions
 
     def position(self, column: str) -> int:
         """Find a column by its exact name, or else by another letter case."""
+        column = self._meant(column)[0]
         alike = self._positions.get(folded(column), [])
         found = [position for position in alike if self.columns[position] == column] or alike
         if not found:
-            raise DataError(f'{self.name} has no column "{column}". {suggestion(column, self.columns, "columns")}')
+            hint = suggestion(column, filter(None, self.columns), "columns")
+            raise DataError(f'{self.name} has no column "{column}". {hint}', column=column)
         if len(found) > 1:
-            raise DataError(f'{self.name} has {len(found)} columns named "{column}". Rename all but one.')
+            raise DataError(
+                f'{self.name} has {len(found)} columns named "{column}". Rename all but one.', column=column
+            )
         return found[0]
 
     def require(self, columns: Iterable[str]) -> None:
@@ -77,166 +88,231 @@ class Table:
 
     def place(self, row: int) -> str:
         """Name a row for the start of a message: its file, its number and, once known, its subject."""
-        subject = self.cell(self._subject, row) if self._subject else ""
+        subject = _shown(self.ids(self._subject, np.array([row]))[0]) if self._subject else ""
         return f"{self.name}, row {self.row_names[row]}" + (f", subject {subject}" if subject else "")
 
     def cell(self, column: str, row: int) -> str:
-        """A cell as the user wrote it."""
-        value = self._raw(column)[int(row)]
-        return "" if value is None or value != value else spelled(value).strip().removesuffix(" 00:00:00")
+        """A cell as the user knows it."""
+        text = _shown(self._as_written(column)[int(row)])
+        return self._value_labels.get(self.position(column), {}).get(text) or text
 
     def refuse(self, rows: Ints, column: str, cause: str, remedy: str) -> None:
         """Raise an error about `column` in the first of `rows`, if there are any."""
         if len(rows):
             cell = self.cell(column, rows[0])
-            shown = f'"{cell}"' if cell else "empty"
+            shown = f'"{cell[:200]}"' if cell else "empty"
             others = f" The same goes for {counted(len(rows) - 1, 'other row')}." if len(rows) > 1 else ""
-            raise DataError(f"{self.place(rows[0])}: {column} is {shown}{cause}.{others} {remedy}")
+            message = f"{self.place(rows[0])}: {self._meant(column)[0]} is {shown}{cause}.{others} {remedy}"
+            raise DataError(message + self._aside(rows[0]), rows=rows, column=column)
 
     def empty(self, column: str) -> Bools:
-        return self._typed(column).is_null().to_numpy()
+        read = self._read(column)
+        return read.by_row(pl.Series.is_null).to_numpy() if len(read.values) else np.zeros(0, bool)
 
     def is_text(self, column: str) -> bool:
-        return self._read(column)[0].dtype == pl.String
+        """Whether a column has no numbers to give."""
+        read = self._read(column)
+        return read.values.dtype == pl.String and _coded(read) is None
 
     def is_factor(self, column: str) -> bool:
         """Whether a covariate holds categories. Mostly numbers means numbers, so that a stray word is an error."""
-        values, spellings = self._read(column)
-        if values.dtype != pl.String:
-            return False
-        if self._raw(column).dtype in (pl.Categorical, pl.Enum):
-            return True
-        like_numbers = values.str.contains(r"^[<>=~ ]*[-+]?[.,]?\d[\d.,' ]*(e[-+]?\d+)?%?$")
-        like_numbers = like_numbers if spellings is None else like_numbers.gather(spellings)
+        read = self._read(column)
+        if read.is_categorical or read.values.dtype != pl.String:
+            return read.is_categorical
+        like_numbers = read.values.str.contains(LIKE_NUMBER)
+        if like_numbers.any():
+            like_numbers = read.by_row(lambda _: like_numbers)
         return 2 * int(like_numbers.sum()) < like_numbers.count()
 
     def is_date(self, column: str) -> bool:
-        values = self._typed(column)
-        if values.dtype == pl.String:
-            return any(True for _ in date_readings(values.drop_nulls().head(1), None))
-        return values.dtype in (pl.Date, pl.Datetime)
+        read = self._read(column)
+        if read.values.dtype == pl.String:
+            first = read.by_row().drop_nulls().head(5)
+            return 2 * int(first.str.replace(r"(\d)T", "$1 ").str.contains(LIKE_DATE).sum()) > len(first)
+        return typed_dates(read.values) is not None
 
     def numbers(self, column: str, remedy: str = "Correct it, or leave the cell empty.") -> Floats:
         """Finite numbers, with NaN for empty cells. The array may be the user's own: do not write to it."""
-        values = self._typed(column)
-        if values.dtype == pl.String:
-            read = as_numbers(values, self.decimal_comma)
-            self.refuse(_unread(values, read), column, ", which is not a plain number", remedy)
-            values = read
-        elif not (values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null)):
-            raise DataError(f"{self.name}: {column} holds values of type {values.dtype}. Convert them to numbers.")
-        numbers = values.cast(pl.Float64).to_numpy()
+        read = self._read(column)
+        kind = read.values.dtype
+        if kind == pl.String:
+            values = as_numbers(read.values, self.decimal_comma)
+            if values.count() < read.values.count() and (coded := _coded(read)) is not None:
+                values = coded
+            if len(unread := self._unread(read, values)):
+                what = "a date, not a number" if self.is_date(column) else "not a plain number"
+                self.refuse(unread, column, f", which is {what}{doubt_about(self.cell(column, unread[0]))}", remedy)
+            read = read._replace(values=values)
+        elif not (kind.is_numeric() or kind in (pl.Boolean, pl.Null)):
+            held = "dates" if self.is_date(column) else f"values of type {kind}"
+            raise DataError(f"{self.name}: {column} holds {held}. Convert them to numbers.", column=column)
+        numbers = read.by_row(lambda values: values.cast(pl.Float64)).to_numpy()
         self.refuse(np.flatnonzero(np.isinf(numbers)), column, ", which is not finite", remedy)
         return numbers
 
     def plain_numbers(self, columns: Sequence[str]) -> Floats | None:
-        """The (rows, columns) matrix, if every cell is text that spells a finite number. Fast for many columns."""
-        cells = [self._fetch(self.position(column)) for column in columns]
-        if self.decimal_comma or any(each.dtype != pl.String for each in cells):
+        """The (rows, columns) matrix, if every cell of a file is plainly a finite number. Fast for many columns."""
+        positions = [self.position(column) for column in columns]
+        cells = [self._fetch(position) for position in positions]
+        if self.decimal_comma or self._value_labels or any(each.dtype not in (pl.String, pl.Float64) for each in cells):
             return None
-        numbers = pl.concat(cells, rechunk=False).cast(pl.Float64, strict=False).to_numpy()
-        return numbers.reshape(len(columns), -1).T if np.isfinite(numbers).all() else None
+        numbers = np.empty((len(columns), len(self)))
+        for kind in (pl.String, pl.Float64):
+            if own := [i for i, each in enumerate(cells) if each.dtype == kind]:
+                joined = pl.concat([cells[i] for i in own], rechunk=False).cast(pl.Float64, strict=False)
+                if joined.null_count():
+                    return None
+                numbers[own] = joined.to_numpy().reshape(len(own), -1)
+        return numbers.T if np.isfinite(numbers).all() else None
 
     def flags(self, column: str) -> Floats:
         """Numbers, where yes and true are 1, and no and false are 0."""
-        values = self._typed(column)
-        if values.dtype != pl.String:
+        read = self._read(column)
+        if read.values.dtype != pl.String:
             return self.numbers(column)
-        read = as_words(values, YES_NO).fill_null(as_numbers(values, self.decimal_comma))
-        self.refuse(_unread(values, read), column, "", "Write 1, yes or true for an event; 0, no or false for none.")
-        return read.to_numpy()
+        values = as_words(read.values, YES_NO).fill_null(as_numbers(read.values, self.decimal_comma))
+        if len(unread := self._unread(read, values)):
+            if _coded(read) is not None:
+                return self.numbers(column)
+            remedy = "Write 1, yes or true for an event; 0, no or false for none. Or name the value that is the event"
+            self.refuse(unread, column, "", f'{remedy}, as in "{column} == {self.cell(column, unread[0])[:200]}".')
+        return read.by_row(lambda _: values).to_numpy()
 
     def years(self, column: str, day_first: bool | None = None) -> Floats:
         """Dates, as years of 365.25 days since 1970."""
-        dates = self._typed(column)
-        if dates.dtype == pl.String:
-            dates = self._dates(column, dates, day_first)
-        return dates.cast(pl.Datetime("us")).dt.epoch("us").cast(pl.Float64).to_numpy() / _MICROSECONDS_A_YEAR
+        read = self._read(column)
+        dates = self._dates(column, day_first) if read.values.dtype == pl.String else typed_dates(read.values)
+        if dates is None:
+            self.refuse(np.flatnonzero(~self.empty(column)), column, ", which is not a date", "Write it as 2024-01-31.")
+            return np.full(len(self), np.nan)
+        microseconds = dates.cast(pl.Datetime("us")).dt.epoch("us").cast(pl.Float64)
+        return read.by_row(lambda _: microseconds).to_numpy() / _MICROSECONDS_A_YEAR
 
     def labels(self, column: str) -> Labels:
         """Categories, in order of value if all are numbers, and of code point otherwise."""
-        values, spellings = self._read(column)
-        filled = values.is_not_null().to_numpy()
-        levels, places = np.unique(values.drop_nulls().to_numpy(), return_inverse=True)
-        codes = np.full(len(values), -1, np.int32)
-        codes[filled] = places
-        return Labels(codes if spellings is None else codes[spellings], [spelled(level) for level in levels.tolist()])
+        return self._read(column).labels()
+
+    def codes_by_label(self, column: str) -> dict[str, str]:
+        """What a file with value labels stores for each level."""
+        return self._read(column).codes_by_label()
 
     def subjects(self, column: str) -> Ints:
         """Number the subjects from 0 in order of their ids, with -1 for empty. Later errors name the subject."""
+        subjects = number_subjects(self._as_written(column))
         self._subject = column
-        ids = self._raw(column)
-        if ids.dtype.is_integer() and not ids.null_count() and ids.is_sorted():
-            return np.cumsum(np.diff(ids.to_numpy(), prepend=ids.to_numpy()[:1]) != 0)
-        ids = ids.cast(pl.Float64).fill_nan(None) if ids.dtype.is_float() else ids
-        if not ids.dtype.is_numeric():
-            ids = tidy(ids)
-            whole = ids.cast(pl.Int64, strict=False)
-            # Ids that are plainly whole numbers sort as numbers, so that a file and its frame give the same folds.
-            ids = whole if whole.cast(pl.String).equals(ids) else ids
-        return ids.rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
+        return subjects
+
+    def ids(self, column: str, rows: Ints) -> pl.Series:
+        """The subjects of `rows`, as the user wrote them."""
+        ids = self._as_written(column).gather(rows)
+        return ids if ids.dtype.is_numeric() else tidy(ids)
 
     def values(self, column: str, rows: Ints) -> pl.Series:
-        return self._typed(column).gather(rows)
+        return self._read(column).by_row().gather(rows)
 
     def with_default(self, column: str, values: pl.Series) -> "Table":
         """This table, with `values` for a column that it lacks."""
         if column in self:
             return self
+        known = len(self.columns)
+        return self.changed(lambda fetch, at: fetch(at) if at < known else values, columns=[*self.columns, column])
 
-        def fetch(position: int) -> pl.Series:
-            return self._fetch(position) if position < len(self.columns) else values
+    def changed(
+        self,
+        change: Callable[[Callable[[int], pl.Series], int], pl.Series],
+        columns: list[str] | None = None,
+        row_names: Sequence[Any] | None = None,
+    ) -> "Table":
+        """A table whose column at a position is `change(fetch, position)`, where `fetch` gives this one's."""
+        written = self._written
+        return Table(
+            self.name,
+            self.columns if columns is None else columns,
+            lambda position: change(self._fetch, position),
+            self.row_names if row_names is None else row_names,
+            frame_kind=self.frame_kind,
+            decimal_comma=self.decimal_comma,
+            written=written and (lambda position: change(written, position)),
+            value_labels=self._value_labels,
+        )
 
-        options: dict[str, Any] = {"frame_kind": self.frame_kind, "decimal_comma": self.decimal_comma}
-        return Table(self.name, [*self.columns, column], fetch, self.row_names, **options)
+    def _meant(self, name: str) -> tuple[str, str | None]:
+        return (name, None) if "==" not in name or folded(name) in self._positions else condition(name)
 
-    def ids(self, column: str, rows: Ints) -> pl.Series:
-        """The subjects of `rows`, as the user wrote them."""
-        ids = self._raw(column).gather(rows)
-        return ids if ids.dtype.is_numeric() else tidy(ids)
-
-    def _raw(self, column: str) -> pl.Series:
+    def raw(self, column: str) -> pl.Series:
         position = self.position(column)
         if position not in self._fetched:
-            self._fetched[position] = self._fetch(position)
+            raw = self._fetch(position)
+            if raw.dtype.is_nested() or raw.dtype in (pl.Binary, pl.Object):
+                raise DataError(
+                    f"{self.name}: {column} holds values of type {raw.dtype}. Use numbers or text.", column=column
+                )
+            self._fetched[position] = raw
         return self._fetched[position]
 
-    def _typed(self, column: str) -> pl.Series:
-        """A column as numbers if every cell is one, and otherwise as tidy text or dates; empty cells are null."""
-        values, spellings = self._read(column)
-        return values if spellings is None else values.gather(spellings)
+    def _as_written(self, column: str) -> pl.Series:
+        """As numbers, the ids 1.1 and 1.10 would be one."""
+        raw = self.raw(column)
+        return self._written(self.position(column)) if self._written and raw.dtype.is_float() else raw
 
-    def _read(self, column: str) -> tuple[pl.Series, Ints | None]:
-        """Typed values: of each row, or of each distinct spelling along with each row's spelling."""
-        if column not in self._values:
-            raw, spellings = self._raw(column), None
-            values = raw.cast(pl.Float64, strict=False) if raw.dtype == pl.String else raw
-            if raw.dtype in (pl.Categorical, pl.Enum) or values.null_count() > raw.null_count():
-                distinct = raw.drop_nulls().unique().cast(pl.String)
-                spellings = raw.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(len(distinct)).to_numpy()
-                values = tidy(distinct.extend_constant(None, 1))
-                if raw.dtype == pl.String:
-                    values = self._numbers_or_text(values)
-            self._values[column] = values.fill_nan(None) if values.dtype.is_float() else values, spellings
-        return self._values[column]
+    def _read(self, column: str) -> Column:
+        if column not in self._columns:
+            read = Column.of(self.raw(column), self.decimal_comma, self._value_labels.get(self.position(column)))
+            value = self._meant(column)[1]
+            self._columns[column] = read if value is None else read.equals(value)
+        return self._columns[column]
 
-    def _numbers_or_text(self, text: pl.Series) -> pl.Series:
-        for values in (as_numbers(text, self.decimal_comma), as_words(text, TRUTH) > 0):
-            if values.null_count() == text.null_count():
-                return values
-        return text
+    def _unread(self, read: Column, values: pl.Series) -> Ints:
+        lost = values.is_null() & read.values.is_not_null()
+        return read.by_row(lambda _: lost).arg_true().to_numpy() if lost.any() else np.empty(0, int)
 
-    def _dates(self, column: str, text: pl.Series, day_first: bool | None) -> pl.Series:
-        readings = sorted(date_readings(text, day_first), key=pl.Series.null_count)
-        unread = _unread(text, readings[0]) if readings else np.flatnonzero(~self.empty(column))
-        self.refuse(unread, column, ", which is not a date in this column's spelling", "Write dates as 2024-01-31.")
-        for other in readings[1:]:
-            if other.null_count() == text.null_count():
-                differ = (other != readings[0]).arg_true().to_numpy()[:1]
-                cause = ", and no row shows whether the day or the month comes first"
-                self.refuse(differ, column, cause, "Set day_first to true or false.")
-        return readings[0]
+    def _aside(self, row: int) -> str:
+        """A fault in the first or last row of a file may mean that it is no record."""
+        if self._written is None or row not in (0, len(self) - 1):
+            return ""
+        cells = [_shown(self._fetch(position)[int(row)]) for position in range(min(len(self.columns), 20))]
+        if any(folded(cell).startswith(("total", "sum", "mean", "average")) for cell in cells) or not any(
+            cell[:1].isdigit() for cell in cells
+        ):
+            return " If the row holds units, totals or a note, delete it."
+        return ""
+
+    def _dates(self, column: str, day_first: bool | None) -> pl.Series:
+        read = self._read(column)
+        readings = _best_readings(read.values, day_first)
+        unread = self._unread(read, readings[0][1]) if readings else np.flatnonzero(~self.empty(column))
+        order = "" if day_first is None else f" with day_first = {spelled(day_first)}"
+        cause = f", which is not a date in this column's spelling{order}"
+        self.refuse(unread, column, cause, "Write dates as 2024-01-31, with all four digits of the year.")
+        if len(readings) < 2 or readings[0][1].equals(readings[1][1]):
+            return readings[0][1] if readings else read.values.cast(pl.Datetime)
+        others = (
+            self._read(name).values for name, at in self._positions.items() if len(at) == 1 and self._is_dated(at[0])
+        )
+        settled = {each[0][0] for each in (_best_readings(text, None) for text in others) if len(each) == 1} - {None}
+        if len(settled) != 1:
+            differ = read.by_row(lambda _: readings[0][1] != readings[1][1]).arg_true().to_numpy()
+            cause = ", and no row shows whether the day or the month comes first"
+            self.refuse(differ, column, cause, "Set day_first to true or false.")
+        return next(dates for is_day_first, dates in readings if is_day_first in settled)
+
+    def _is_dated(self, position: int) -> bool:
+        cells = self._fetch(position)
+        return cells.dtype == pl.String and tidy(cells.head(1000)).str.contains(LIKE_DATE).any()
 
 
-def _unread(text: pl.Series, read: pl.Series) -> Ints:
-    return (read.is_null() & text.is_not_null()).arg_true().to_numpy()
+def _best_readings(text: pl.Series, day_first: bool | None) -> list[tuple[bool | None, pl.Series]]:
+    readings = list(date_readings(text, day_first))
+    return [each for each in readings if each[1].count() == max(dates.count() for _, dates in readings)]
+
+
+def _coded(read: Column) -> pl.Series | None:
+    """The numbers behind a column whose every value has a label."""
+    if read.codes is None or not read.is_categorical:
+        return None
+    numbers = read.codes.cast(pl.Float64, strict=False)
+    return numbers.set(read.values.is_null(), None) if numbers.count() == read.codes.count() else None
+
+
+def _shown(value: object) -> str:
+    return "" if value is None or value != value else spelled(value).strip().removesuffix(" 00:00:00")

@@ -1,0 +1,110 @@
+"""One column's cells, typed by what they hold."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from sojourn.arrays import Ints
+from sojourn.records.cells import TRUTH, as_numbers, as_words, loosely, spelled, tidy
+
+
+class Labels(NamedTuple):
+    """A column of categories: row i is levels[codes[i]], or empty where the code is -1."""
+
+    codes: Ints
+    levels: list[str]
+
+
+class Column(NamedTuple):
+    """Numbers if every cell is one, and otherwise tidy text or dates; empty cells are null.
+
+    Text is read once for each distinct spelling: row i then has values[spellings[i]].
+    """
+
+    values: pl.Series
+    spellings: Ints | None = None
+    is_categorical: bool = False  # declared so, by a frame's type or by value labels
+    codes: pl.Series | None = None  # what a file with value labels stores for each of the values
+
+    @classmethod
+    def of(cls, raw: pl.Series, decimal_comma: bool, value_labels: Mapping[str, str] | None) -> "Column":
+        if raw.dtype in (pl.Categorical, pl.Enum):
+            return cls(*_distinct(raw), is_categorical=True)
+        if raw.dtype != pl.String:
+            column = cls(raw.fill_nan(None) if raw.dtype.is_float() else raw)
+        elif (numbers := None if decimal_comma else _plain_numbers(raw)) is not None:
+            column = cls(numbers.fill_nan(None))
+        else:
+            text, spellings = _distinct(raw)
+            column = cls(_numbers_or_text(text, decimal_comma), spellings)
+        return column._labelled(value_labels) if value_labels else column
+
+    def by_row(self, convert: Callable[[pl.Series], pl.Series] = lambda values: values) -> pl.Series:
+        return convert(self.values) if self.spellings is None else convert(self.values).gather(self.spellings)
+
+    def labels(self) -> Labels:
+        filled = self.values.is_not_null().to_numpy()
+        levels, places = np.unique(self.values.drop_nulls().to_numpy(), return_inverse=True)
+        codes = np.full(len(filled), -1, np.int32)
+        codes[filled] = places
+        return Labels(codes if self.spellings is None else codes[self.spellings], list(map(spelled, levels.tolist())))
+
+    def equals(self, value: str) -> "Column":
+        """True in the rows that hold the value, or its code."""
+        places, levels = self.labels()
+        codes = self.codes_by_label()
+        holds = [loosely(value) in (loosely(level), codes.get(level)) for level in levels]
+        return Column(pl.Series([*holds, None], dtype=pl.Boolean), places)
+
+    def codes_by_label(self) -> dict[str, str]:
+        return {} if self.codes is None else dict(zip(self.values, self.codes, strict=True))
+
+    def _labelled(self, value_labels: Mapping[str, str]) -> "Column":
+        """A label stands in for its code. One such as "unknown" for 999, among plain numbers, is then a stray word."""
+        places, codes = self.labels()
+        if not (count := sum(code in value_labels for code in codes)):
+            return self
+        text = tidy(pl.Series([*(value_labels.get(code) or code for code in codes), None], dtype=pl.String))
+        values = text if count == len(codes) else _numbers_or_text(text, False)
+        return Column(values, places, count == len(codes), pl.Series([*codes, None], dtype=pl.String))
+
+
+def number_subjects(ids: pl.Series) -> Ints:
+    """Number ids from 0 in their order, with -1 for empty. A subject's rows are mostly together, so go by runs."""
+    lengths, ids = ids.rle().struct.unnest()
+    ids = ids.cast(pl.Float64).fill_nan(None) if ids.dtype.is_float() else ids
+    if not ids.dtype.is_numeric():
+        # Ids that are plainly whole numbers sort as numbers, so that a file and its frame give the same folds.
+        whole = _whole(ids) if ids.dtype == pl.String else None
+        whole = _whole(ids := tidy(ids)) if whole is None else whole
+        ids = ids if whole is None else whole
+    return np.repeat(ids.rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1, lengths.to_numpy())
+
+
+def _whole(text: pl.Series) -> pl.Series | None:
+    whole = text.cast(pl.Int64, strict=False)
+    return whole if whole.cast(pl.String).equals(text) else None
+
+
+def _plain_numbers(text: pl.Series) -> pl.Series | None:
+    for kind in (pl.Int64, pl.Float64):  # whole numbers are read in a third of the time
+        if text.head(100).cast(kind, strict=False).count() == text.head(100).count():
+            numbers = text.cast(kind, strict=False)
+            if numbers.null_count() == text.null_count():
+                return numbers.cast(pl.Float64)
+    return None
+
+
+def _distinct(raw: pl.Series) -> tuple[pl.Series, Ints]:
+    distinct = raw.drop_nulls().unique().cast(pl.String)
+    spellings = raw.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(len(distinct)).to_numpy()
+    return tidy(distinct.extend_constant(None, 1)), spellings
+
+
+def _numbers_or_text(text: pl.Series, decimal_comma: bool) -> pl.Series:
+    if (numbers := as_numbers(text, decimal_comma)).null_count() == text.null_count():
+        return numbers.fill_nan(None)
+    truths = as_words(text, TRUTH) > 0
+    return truths if truths.null_count() == text.null_count() else text
