@@ -1,16 +1,12 @@
 """Cox's proportional hazards model."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from sojourn.errors import ModelError
 from sojourn.hazards.checks import HazardRegression
-from sojourn.hazards.grids import RiskSets, Stays
-from sojourn.hazards.likelihood import Part
-from sojourn.hazards.losses import PartialLikelihood
+from sojourn.hazards.criterion import Criterion
 from sojourn.hazards.proportionality import Transform, proportionality_test
-from sojourn.hazards.varying import Cell
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -45,8 +41,6 @@ class Cox(HazardRegression):
             study, outcome = self._study_of(X, y), self._outcome(event)
             return self._frame(proportionality_test(study, state, outcome, transform))
 
-    def _parts(self, n_strata: int, cells: Iterator[Cell], n: float) -> Iterator[Part]:
-        def loss_of(stays: Stays) -> PartialLikelihood:
-            return PartialLikelihood(RiskSets(stays, n_strata, every_time=False), stays, self.ties == "efron")
-
-        return (Part.of([cell], loss_of) for cell in cells)
+    @property
+    def _criterion(self) -> Criterion:
+        return Criterion(efron=self.ties == "efron")

@@ -1,16 +1,18 @@
 """Coefficients on the user's scale, and the rows in which a result shows them."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sojourn.arrays import Floats, Ints
 from sojourn.errors import listed
-from sojourn.hazards.losses import Fitted
+from sojourn.hazards.baselines import baseline_of
+from sojourn.hazards.objective import Objective, Position
 from sojourn.hazards.penalised import PenalisedFit
-from sojourn.hazards.smooth import SmoothFitted
-from sojourn.hazards.state import Baseline, Errors, Smooth, baseline_of, held
-from sojourn.hazards.study import Study
+from sojourn.hazards.smooth import SmoothProfile
+from sojourn.hazards.state import Baseline, Errors, Smooth, held
+from sojourn.hazards.study import BaseStudy
 from sojourn.hazards.unpenalised import OutcomeFit
 from sojourn.optimize.uncertainty import Verdict
 from sojourn.results.result import Row
@@ -25,60 +27,45 @@ class Estimates(NamedTuple):
     loss: float
     converged: bool
     baselines: list[Baseline | Smooth]  # of each part
-    fitted: list[Fitted]  # likewise, where a summary will need them
+    smooth: list[SmoothProfile]  # likewise, if they are smooth
     details: dict[str, Any]
     fits: list[OutcomeFit] | None = None
 
     @classmethod
-    def unpenalised(cls, study: Study, fits: list[OutcomeFit], robust: bool) -> "Estimates":
+    def unpenalised(cls, study: BaseStudy, fits: list[OutcomeFit], robust: bool) -> "Estimates":
         coef, se, verdicts = (
             np.zeros(study.whole.shape),
             np.full(study.whole.shape, np.nan),
             np.zeros(study.whole.shape, int),
         )
-        baselines, kept, loss = [], [], 0.0
         for k, fit in enumerate(fits):
             errors, judged = fit.uncertainty.errors(np.eye(fit.loss.size))
             coef[k][:, fit.loss.terms] = fit.loss.coef(fit.parameters)
             se[k][:, fit.loss.terms] = np.append(errors, np.nan)[fit.loss.labels]
             verdicts[k][:, fit.loss.terms] = np.append(judged, 0)[fit.loss.labels]
-            for part, fitted in zip(fit.loss.likelihood.parts, fit.loss.fits(fit.parameters), strict=True):
-                baselines.append(baseline_of(study.whole, part, fitted, k, fit.loss.terms))
-                kept.append(fitted)
-                loss += fitted.value - fitted.penalty
-        errors_are = "clustered" if robust else "sandwich" if study.whole.is_additive else "model-based"
+        pairs = ((fit.loss.objective, fit.loss.at(fit.parameters)) for fit in fits)
+        loss, baselines, smooth = _baselines(pairs, study.features.factor)
+        errors_are = "clustered" if robust else "sandwich" if study.criterion.additive else "model-based"
         factor, converged = study.features.factor, all(fit.converged for fit in fits)
-        return cls(coef * factor, se * factor, verdicts, loss, converged, baselines, kept, {"errors": errors_are}, fits)
+        return cls(
+            coef * factor, se * factor, verdicts, loss, converged, baselines, smooth, {"errors": errors_are}, fits
+        )
 
     @classmethod
-    def penalised(cls, study: Study, fit: PenalisedFit) -> "Estimates":
-        whole, coef, terms = study.whole, fit.solution.coef, np.arange(len(study.terms))
-
-        def summary(part: Any) -> tuple[Baseline | Smooth, float, Fitted | None]:
-            fitted = whole.fitted(part, coef, terms)
-            kept = fitted if isinstance(fitted, SmoothFitted) else None
-            return baseline_of(whole, part, fitted, part.outcome, None), fitted.value - fitted.penalty, kept
-
-        baselines, losses, kept = zip(*whole.over_parts(summary), strict=True)
+    def penalised(cls, study: BaseStudy, fit: PenalisedFit) -> "Estimates":
+        coef, terms = fit.solution.coef, np.arange(len(study.terms))
+        outcomes = map(study.whole.of_outcome, range(len(coef)))
+        loss, baselines, smooth = _baselines(((own, own.at(coef[[k]], terms)) for k, own in enumerate(outcomes)), None)
         details: dict[str, Any] = {"strength": fit.strength}
         if fit.validation is not None:
             details["cross_validation"] = {key: values.tolist() for key, values in fit.validation._asdict().items()}
         original, se = coef * study.features.factor + 0.0, np.full(coef.shape, np.nan)
-        return cls(
-            original,
-            se,
-            fit.verdicts,
-            sum(losses),
-            fit.solution.converged,
-            list(baselines),
-            list(filter(None, kept)),
-            details,
-        )
+        return cls(original, se, fit.verdicts, loss, fit.solution.converged, baselines, smooth, details)
 
-    def errors(self, study: Study) -> list[Errors] | None:
+    def errors(self, study: BaseStudy) -> list[Errors] | None:
         return None if self.fits is None else [_errors(study, fit) for fit in self.fits]
 
-    def rows(self, study: Study, is_varying: bool) -> list[Row]:
+    def rows(self, study: BaseStudy, is_varying: bool) -> list[Row]:
         events, rows = study.roles.events, []
         labels = [study.bins.label(d) if is_varying else {} for d in range(len(study.bins))]
         for k, event in enumerate(events):
@@ -93,7 +80,7 @@ class Estimates(NamedTuple):
                     rows.append(row)
         return rows
 
-    def _why(self, study: Study, outcome: int, bin: int, term: int) -> str:
+    def _why(self, study: BaseStudy, outcome: int, bin: int, term: int) -> str:
         if not self.converged:
             return "not converged"
         if study.features.constant[term]:
@@ -111,10 +98,22 @@ class Estimates(NamedTuple):
         return f"collinear with {listed(others, 3)}" if others else "constant among those at risk at every event"
 
 
-def _errors(study: Study, fit: OutcomeFit) -> Errors:
+def _baselines(
+    outcomes: Iterable[tuple[Objective, Position]], factor: Floats | None
+) -> tuple[float, list[Baseline | Smooth], list[SmoothProfile]]:
+    """With the loss, less any penalty on them."""
+    loss, baselines, smooth = 0.0, [], []
+    for k, (objective, position) in enumerate(outcomes):
+        loss += position.value - position.penalty
+        baselines += [baseline_of(position, index, part, k, factor) for index, part in enumerate(objective.parts)]
+        smooth += [profile for profile in position.profiles if isinstance(profile, SmoothProfile)]
+    return loss, baselines, smooth
+
+
+def _errors(study: BaseStudy, fit: OutcomeFit) -> Errors:
     factor = np.zeros(fit.loss.size + 1)
     factor[fit.loss.labels] = study.features.factor[fit.loss.terms]
     root, lift = fit.uncertainty.root, None
-    if study.whole.is_additive:
+    if study.criterion.additive:
         lift = (np.linalg.pinv(root) @ fit.bread).T * factor[:-1, None]
     return Errors(*map(held, (fit.loss.terms, fit.loss.labels, root * factor[:-1, None], lift)))

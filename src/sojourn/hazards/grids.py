@@ -5,6 +5,7 @@ slots follow an empty one, where its time begins.
 """
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -28,17 +29,37 @@ class Stays(NamedTuple):
         return np.where(np.isfinite(self.entry), self.entry, 0.0)
 
 
-class Grid(ABC):
-    """Row r is at risk in the slots first[r] < u <= last[r]. Stratum s has those from starts[s] to starts[s + 1]."""
+class Axis:
+    """Stratum s has the slots from starts[s] to starts[s + 1]."""
 
     starts: Ints
     times: Floats  # where each slot ends
-    first: Ints
-    last: Ints
-    spans: Floats  # what turns a slot's gathered sum into an integral over time
+
+    def __init__(self, strata: Ints, times: Floats, n_strata: int) -> None:
+        """Slots that end at these times, which are sorted by stratum and time, and may repeat."""
+        is_new = np.ones(len(times), bool)
+        is_new[1:] = (times[1:] != times[:-1]) | (strata[1:] != strata[:-1])
+        if not is_new.all():
+            strata, times = strata[is_new], times[is_new]
+        counts = np.diff(np.searchsorted(strata, np.arange(n_strata + 1, dtype=strata.dtype)))
+        self.starts = np.r_[0, np.cumsum(counts + 1)]
+        self.times = np.insert(times, np.cumsum(counts) - counts, -np.inf)
 
     def __len__(self) -> int:
         return len(self.times)
+
+    @cached_property
+    def spans(self) -> Floats:
+        """What turns a slot's gathered sum into an integral over time."""
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(np.diff(self.times, prepend=0), copy=False, posinf=0, neginf=0)
+
+
+class Grid(Axis, ABC):
+    """Row r is at risk in the slots first[r] < u <= last[r]."""
+
+    first: Ints
+    last: Ints
 
     @abstractmethod
     def gather(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
@@ -54,29 +75,13 @@ class RiskSets(Grid):
 
     def __init__(self, stays: Stays, n_strata: int, every_time: bool, also: Floats | tuple[()] = ()) -> None:
         """Slots end at the event times or, with `every_time`, at all entries and stops and `also` at these times."""
-        if every_time:
-            strata = np.r_[np.tile(stays.stratum, 2), np.repeat(np.arange(n_strata, dtype=np.int32), len(also))]
-            times = np.r_[stays.start, stays.stop, np.tile(also, n_strata)]
-            order = np.lexsort((times, strata)) if n_strata > 1 else None
-            strata, times = (strata, np.sort(times)) if order is None else (strata[order], times[order])
-        else:
-            events = np.flatnonzero(stays.event)
-            strata, times = stays.stratum[events], stays.stop[events]
-        is_new = np.ones(len(times), bool)
-        is_new[1:] = (times[1:] != times[:-1]) | (strata[1:] != strata[:-1])
-        if not is_new.all():
-            strata, times = strata[is_new], times[is_new]
-        counts = np.diff(np.searchsorted(strata, np.arange(n_strata + 1, dtype=strata.dtype)))
-        self.starts = np.r_[0, np.cumsum(counts + 1)]
-        self.times = np.insert(times, np.cumsum(counts) - counts, -np.inf)
+        strata, times = slot_ends(stays, n_strata, every_time, also)
+        super().__init__(strata, times, n_strata)
         self.last = locate(self.starts, self.times, stays.stratum, stays.stop)
-        self.first, self._late = self.starts[:-1].astype(np.uint32)[stays.stratum], counts[:0]
+        self.first, self._late = self.starts[:-1].astype(np.uint32)[stays.stratum], self.starts[:0]
         if len(later := np.flatnonzero(stays.entry >= times.min(initial=np.inf))):
             self.first[later] = locate(self.starts, self.times, stays.stratum[later], stays.entry[later])
             self._late = later[self.times[self.first[later]] > -np.inf]
-        if every_time:
-            with np.errstate(invalid="ignore"):
-                self.spans = np.nan_to_num(np.diff(self.times, prepend=0), posinf=0, neginf=0)
         self.is_nested = not every_time and not len(self._late)
         # Where everyone has left, a running sum must be exactly 0, and not what rounding leaves of it.
         self._occupied = np.ones(len(self), bool)
@@ -108,6 +113,7 @@ class Pieces(Grid):
         self.first = (base + np.searchsorted(edges[1:-1], self._start, side="right")).astype(np.uint32)
         self.last = (base + np.searchsorted(edges[1:-1], stays.stop) + 1).astype(np.uint32)
         self.spans = np.ones(len(self))
+        self.lengths = np.tile(np.diff(edges, prepend=edges[0]), n_strata)
 
     def gather(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
         out = np.zeros((len(values), len(self)))
@@ -118,6 +124,24 @@ class Pieces(Grid):
         out = np.empty((len(values), len(risk)))
         _spread_pieces(values, risk, self.first, self.last, self._start, self._stop, self.times, out)
         return out, 0.0
+
+
+def slot_ends(stays: Stays, n_strata: int, every_time: bool, also: Floats | tuple[()] = ()) -> tuple[Ints, Floats]:
+    """The strata and times of `RiskSets`, in order."""
+    if not every_time:
+        events = np.flatnonzero(stays.event)
+        return stays.stratum[events], stays.stop[events]
+    strata = np.r_[np.tile(stays.stratum, 2), np.repeat(np.arange(n_strata, dtype=np.int32), len(also))]
+    return by_stratum(strata, np.r_[stays.start, stays.stop, np.tile(also, n_strata)], n_strata)
+
+
+def by_stratum(strata: Ints, times: Floats, n_strata: int) -> tuple[Ints, Floats]:
+    """Sort by stratum and time. `times` may be overwritten."""
+    if n_strata == 1:
+        times.sort()
+        return strata, times
+    order = np.lexsort((times, strata))
+    return strata[order], times[order]
 
 
 @kernel

@@ -13,7 +13,7 @@ from sojourn.hazards.estimates import Estimates
 from sojourn.hazards.penalised import Penalised
 from sojourn.hazards.specification import Specification, is_nuclear
 from sojourn.hazards.state import Baseline, HazardState, Smooth, held, shareable
-from sojourn.hazards.study import Study
+from sojourn.hazards.study import BaseStudy
 from sojourn.hazards.unpenalised import fit_outcome, free_labels
 from sojourn.hazards.varying import Bins
 from sojourn.optimize.tuning import CrossValidation, checked_strengths
@@ -41,11 +41,11 @@ class HazardModel(Specification):
         settings = self._checked()
         with self._working():
             study = settings._study(X, y, sample_weight)
-            if settings.penalty is None or settings.penalty.strength == 0:
+            if not settings._is_penalised:
                 estimates = settings._unpenalised(study, [free_labels(study)] * len(study.roles.events))
             else:
                 estimates = Estimates.penalised(study, settings._penalised(study).fit())
-            return self._keep(settings, *self._findings(settings, study, estimates))
+            return self._keep(settings, *self._findings(settings, study, estimates), data=_at_hand(X, y, sample_weight))
 
     def path(self, X: Any, y: Any = None, strengths: Any = None, sample_weight: Any = None) -> Path:
         """Solve at many strengths of the penalty; by default, down from the one that leaves nothing penalised in."""
@@ -79,7 +79,7 @@ class HazardModel(Specification):
             study.notes.append("This is a refit of what a penalty selected: errors and p-values ignore that selection.")
             estimates.details["errors"] += ", ignoring selection"
             model = copy.copy(plain)
-            return model._keep(plain, *model._findings(plain, study, estimates))
+            return model._keep(plain, *model._findings(plain, study, estimates), data=_at_hand(X, y, sample_weight))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the loss per subject: higher is better. The loss of Cox is minus the log partial likelihood."""
@@ -87,8 +87,8 @@ class HazardModel(Specification):
         with self._working():
             study = settings._study(X, y, sample_weight, state)
             trained: Roster | None = getattr(self, "_roster", None)
-            if trained is not None and settings.subject and (roster := study.roster()):
-                trained.refuse_split(roster, study.source.holding(settings.subject), study.first_rows)
+            if trained is not None:
+                study.refuse_split(trained)
             return -self._held_out_loss(study) / study.n
 
     @property
@@ -139,58 +139,51 @@ class HazardModel(Specification):
         tags.target_tags.required = self.time is None
         return tags
 
-    def _tables(self, study: Study, estimates: Estimates) -> dict[str, list[Row]]:
+    def _tables(self, study: BaseStudy, estimates: Estimates) -> dict[str, list[Row]]:
         return {"coefficients": estimates.rows(study, self.varying is not None)}
 
-    def _held_out_loss(self, study: Study) -> float:
+    def _held_out_loss(self, study: BaseStudy) -> float:
         return study.whole.value(self._internal_coef(study))[0]
 
-    def _unpenalised(self, study: Study, labels: list[Ints]) -> Estimates:
-        spells, robust = study.spells, self.robust
-        if robust is None:
-            repeated = self.subject and any(np.bincount(spells.subject[own]).max() > 1 for own in spells.events)
-            robust = bool(self.cluster or repeated or (study.roles.weights and (spells.weight % 1).any()))
-        if robust and spells.cluster.max() == 0:
+    def _unpenalised(self, study: BaseStudy, labels: list[Ints]) -> Estimates:
+        robust = bool(self.cluster or study.census.irregular) if self.robust is None else self.robust
+        if robust and study.n_clusters == 1:
             raise DataError("All the rows are in one cluster, so there are no robust errors. Set robust to false.")
         fits = [fit_outcome(study, k, own, robust) for k, own in enumerate(labels)]
         return Estimates.unpenalised(study, fits, robust)
 
-    def _penalised(self, study: Study) -> Penalised:
+    def _penalised(self, study: BaseStudy) -> Penalised:
         assert self.penalty is not None
         if not study.terms:
             raise ModelError("There is a penalty but no covariate to penalise. Set covariates.")
         return Penalised(study, self.penalty, self.solver, self.random_state)
 
-    def _findings(self, settings: Self, study: Study, estimates: Estimates) -> tuple[HazardState, Result, str]:
-        spells, subjects = study.spells, len(study.spells.subject_weights)
-        sizes = np.array([subjects])
-        if len(study.strata) > 1:
-            pairs = np.unique(spells.stratum * np.int64(subjects) + spells.subject)
-            sizes = np.bincount(pairs // subjects, minlength=len(study.strata))
+    def _findings(self, settings: Self, study: BaseStudy, estimates: Estimates) -> tuple[HazardState, Result, str]:
+        census = study.census
         undetermined = np.flatnonzero(estimates.verdicts | (not estimates.converged))
         state = HazardState(
             study.design,
             study.terms,
             list(study.roles.events),
             study.strata,
-            held(sizes),
+            held(census.stratum_subjects),
             held(study.features.centre),
             held(estimates.coef),
             held(undetermined),
-            float(spells.stop.max()),
+            study.end,
             [each for each in estimates.baselines if isinstance(each, Baseline)],
             [each for each in estimates.baselines if isinstance(each, Smooth)],
-            study.form,
+            study.criterion.form,
             cuts=study.bins.cuts,
             ranks=study.bins.ranks,
             baseline_strength=study.details.get("baseline_strength", 0.0),
-            drugs=study.drugs,
+            drugs=list(study.drugs),
             step=study.step,
             errors=estimates.errors(study),
         )
-        counts = {"subjects": subjects} if settings.subject else {}
-        counts |= {"rows": int(np.count_nonzero(np.bincount(spells.rows))), "events": int(spells.events.sum())}
-        is_additive = study.whole.is_additive
+        counts = {"subjects": census.subjects} if settings.subject else {}
+        counts |= {"rows": census.rows, "events": int(census.events.sum())}
+        is_additive = study.criterion.additive
         loglik = None if is_additive or not estimates.converged else finite(-estimates.loss)
         tables = settings._tables(study, estimates)
         result = Result(
@@ -204,7 +197,7 @@ class HazardModel(Specification):
             not is_additive,
         )
         self._roster = study.roster()
-        return state, result, study.source.table.frame_kind
+        return state, result, study.frame_kind
 
     def _usable(self) -> tuple[Self, HazardState]:
         if not self.converged_:
@@ -219,7 +212,7 @@ class HazardModel(Specification):
         coef.flat[np.asarray(state.undetermined, int)] = np.nan
         return coef
 
-    def _internal_coef(self, study: Study) -> Floats:
+    def _internal_coef(self, study: BaseStudy) -> Floats:
         """The fitted coefficients, for a study of other data, whose features are not rescaled."""
         return np.asarray(self._fit.state.coefficients, float).reshape(study.whole.shape)
 
@@ -237,7 +230,12 @@ class HazardModel(Specification):
         return coef if coef.shape[-1] > 1 else coef[..., 0]
 
 
-def _selected(coef: Floats, study: Study) -> Ints:
+def _at_hand(X: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
+    """What a report's checks of fit may read again."""
+    return (X, y) if sample_weight is None else ()
+
+
+def _selected(coef: Floats, study: BaseStudy) -> Ints:
     """Labels that tie the coefficients, (bins, terms), that a penalty left equal, and hold its zeros."""
     is_new = (np.diff(coef, axis=0, prepend=np.nan) != 0).T
     for run in study.runs:

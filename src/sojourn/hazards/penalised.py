@@ -9,8 +9,8 @@ import numpy as np
 from sojourn.arrays import Floats, Ints
 from sojourn.engine.progress import report
 from sojourn.engine.threads import each, slices
-from sojourn.hazards.likelihood import Likelihood, Part
-from sojourn.hazards.study import Study
+from sojourn.hazards.objective import Objective
+from sojourn.hazards.study import BaseStudy
 from sojourn.optimize.newton import FLAT, Optimum
 from sojourn.optimize.norms import Norm
 from sojourn.optimize.penalties import Layout, Penalty, TotalVariation
@@ -18,7 +18,6 @@ from sojourn.optimize.proximal import TOLERANCE, Method, PathSolver, Solution
 from sojourn.optimize.scaling import Coordinates
 from sojourn.optimize.tuning import CrossValidation, strength_grid
 from sojourn.optimize.uncertainty import Uncertainty, Verdict
-from sojourn.records.folds import deal_folds
 
 _FOLD_TOLERANCE = 1e-5  # far below the noise in a held-out score
 _FALLEN = 1e-5  # a curvature that has fallen to this share of its start marks a coefficient that is running off
@@ -35,7 +34,7 @@ class PenalisedFit(NamedTuple):
 class Penalised:
     """A study with a penalty. If that is adaptive, its first step is settled here and repeated in each fold."""
 
-    def __init__(self, study: Study, penalty: Penalty, method: Method, random_state: int) -> None:
+    def __init__(self, study: BaseStudy, penalty: Penalty, method: Method, random_state: int) -> None:
         self.study, self.penalty, self.method, self.random_state = study, penalty, method, random_state
         outcomes, bins, _ = study.whole.shape
         self.layout = Layout(penalty.term_weights(study.terms), study.groups, outcomes, bins, study.steady, study.runs)
@@ -48,7 +47,7 @@ class Penalised:
         solver = self._solver(self.study.whole)
         strength, validation = self._choose(solver)
         report("Fitting")
-        solution = solver.solve(strength, self._tolerance / 10)
+        solution = solver.solve(strength, TOLERANCE / 1_000)
         return PenalisedFit(solution, strength, validation, self._verdicts(solver.norm, solution.coef))
 
     def path(self, strengths: Floats | None) -> tuple[Floats, Iterator[tuple[int, Solution]]]:
@@ -63,19 +62,19 @@ class Penalised:
 
         return chosen, solutions()
 
-    def _solver(self, likelihood: Likelihood) -> PathSolver:
-        layout = self.layout if self.penalty.weights != "data" else self._weighted_by_data(likelihood)
-        solver = PathSolver(likelihood, self.penalty.norm(layout), self.method)
+    def _solver(self, objective: Objective) -> PathSolver:
+        layout = self.layout if self.penalty.weights != "data" else self._weighted_by_data(objective)
+        solver = PathSolver(objective, self.penalty.norm(layout), self.method)
         if self._first_strength is None:
             return solver
         first = solver.solve(self._first_strength).coef
-        pilot = first * self.study.features.deviation * self.study.features.factor / _negligible(likelihood)
-        return PathSolver(likelihood, self.penalty.norm(layout._replace(pilot=pilot)), self.method)
+        pilot = first * self.study.features.deviation * self.study.features.factor / _negligible(objective)
+        return PathSolver(objective, self.penalty.norm(layout._replace(pilot=pilot)), self.method)
 
     def _strengths(self, solver: PathSolver) -> Floats:
         whole = self.study.whole
         count, ratio = (50, 1e-3) if isinstance(self.penalty, TotalVariation) else (100, 1e-4)
-        if np.count_nonzero(self.study.spells.events) < 2 * np.prod(whole.shape):  # the fit would soon be saturated
+        if self.study.census.events.sum() < 2 * np.prod(whole.shape):  # the fit would soon be saturated
             ratio = 0.05 if whole.is_additive else 0.01
         return strength_grid(solver.strongest() or 1.0, count, ratio)
 
@@ -88,9 +87,8 @@ class Penalised:
     def _cross_validate(self, strengths: Floats) -> CrossValidation:
         """A fold's score is the loss of all subjects less that of the training ones (Verweij, van Houwelingen)."""
         study = self.study
-        folds = subject_folds(study, self.penalty.folds, self.random_state)
-        sizes = study.fold_sizes(folds)
-        solvers = [self._solver(study.likelihood(folds != fold)) for fold in range(len(sizes))]
+        sizes, training, side_by_side = study.folds(self.penalty.folds, self.random_state)
+        solvers = [self._solver(training(fold)) for fold in range(len(sizes))]
         losses = np.full((len(sizes), len(strengths)), np.nan)
 
         def advance(some: slice, fold: int) -> None:
@@ -101,7 +99,7 @@ class Penalised:
 
         for some in slices(len(strengths), 10):
             report("Cross-validation", some.start / len(strengths))
-            list(each(partial(advance, some), range(len(sizes))))
+            list((each if side_by_side else map)(partial(advance, some), range(len(sizes))))
             validation = CrossValidation.of(strengths, losses, sizes)
             best = validation.loss.argmin()
             if (
@@ -111,28 +109,17 @@ class Penalised:
                 break
         return validation
 
-    def _weighted_by_data(self, likelihood: Likelihood) -> Layout:
+    def _weighted_by_data(self, objective: Objective) -> Layout:
         """Bernstein's bound on each term's score where it has no effect, from the score's observed variance."""
-        features, (_, bins, width), n = likelihood.features, likelihood.shape, likelihood.n
-        terms, variances = np.arange(width), np.zeros(likelihood.shape)
-
-        def fill(part: Part) -> None:
-            null = part.loss.at(np.zeros(part.loss.length))
-
-            def squares(columns: Floats) -> Floats:
-                return (part.loss.contrasts(null, columns) ** 2 @ part.loss.event_weights)[:, None] / n
-
-            for block in part.blocks:
-                variances[part.outcome, block.bin] = likelihood.mapped(squares, part, block, terms)[:, 0]
-
-        list(likelihood.over_parts(fill))
+        features, (_, bins, width), n = self.study.features, objective.shape, objective.n
+        variances = objective.at(np.zeros(objective.shape), np.arange(width)).contrast_squares() / n
         if isinstance(self.penalty, TotalVariation):
             tail = np.cumsum(variances[:, ::-1], axis=1)[:, ::-1]
             shares = tail if self.penalty.anchored else tail * (1 - tail / np.maximum(tail[:, :1], 1e-300))
             first = int(bins > 1 and not self.penalty.anchored)
             roots = np.sqrt(np.maximum(shares, 1e-3 * shares[:, first:].mean() + 1e-300))
             return self.layout._replace(step_weights=roots / roots[:, first:].mean())
-        level = np.log(20 * np.prod(likelihood.shape))
+        level = np.log(20 * np.prod(objective.shape))
         bound = np.maximum(features.most - features.mean, features.mean - features.least) * features.factor
         weights = np.sqrt(2 * level * variances.mean(axis=(0, 1)) / n) + level * bound / (3 * n)
         return self.layout._replace(weights=np.where(weights > 0, weights, 1.0))
@@ -156,18 +143,14 @@ class Penalised:
         return verdicts
 
 
-def subject_folds(study: Study, count: int, random_state: int) -> Ints:
-    events = np.bincount(study.spells.subject, study.spells.events.sum(axis=0))
-    return deal_folds(len(events), count, random_state, balance=events.astype(float))
-
-
-def _negligible(likelihood: Likelihood) -> float:
+def _negligible(objective: Objective) -> float:
     """About one standard error of a standardised coefficient."""
-    events = max(likelihood.events, 1.0) / likelihood.shape[0]
-    if not likelihood.is_additive:
+    events = max(objective.events, 1.0) / objective.shape[0]
+    if not objective.is_additive:
         return float(events**-0.5)
-    time = sum(part.loss.at(np.zeros(part.loss.length)).weights.sum() for part in likelihood.parts)
-    return float(events**0.5 / (time / likelihood.shape[0]))
+    pairs = zip(objective.parts, objective.exposures(np.zeros(objective.shape)), strict=True)
+    time = sum(exposure.time @ part.axis.spans for part, exposure in pairs)
+    return float(events**0.5 / (time / objective.shape[0]))
 
 
 def _judged(before: Floats, after: Floats, terms: Ints) -> Ints:

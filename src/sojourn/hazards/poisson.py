@@ -1,51 +1,80 @@
 """The full likelihood of a piecewise-constant baseline, which is profiled out, with or without a penalty."""
 
-from functools import cached_property
-
 import numpy as np
 
 from sojourn.arrays import Floats
-from sojourn.hazards.grids import Pieces, Stays
-from sojourn.hazards.losses import AalenFitted, CoxFitted, LeastSquares, PartialLikelihood, ones
-from sojourn.hazards.shares import Shares
+from sojourn.hazards.grids import Axis, Pieces, Stays
+from sojourn.hazards.losses import CoxFitted, LeastSquares, PartialLikelihood, ones
+from sojourn.hazards.profiles import Additive, Risks, Sums, Tables, inverse_of
+from sojourn.hazards.shares import CarefulShares, Shares
 from sojourn.optimize.taut import denoise
 
 
-def fused_rates(grid: Pieces, events: Floats, exposure: Floats, strength: float) -> Floats:
+def fused_rates(axis: Axis, events: Floats, exposure: Floats, strength: float) -> Floats:
     """The rates that minimise sum (exposure * rate - events * log rate) + strength * TV(log rate), in each stratum.
 
-    The optimality conditions involve only the signs of the steps, so they are those of weighted least squares.
+    The optimality conditions involve only the signs of the steps, so they are also those of weighted least squares.
     """
-    masses = np.maximum(exposure, 1e-12 * exposure.max(initial=0.0) + 1e-300)
-    return fused(grid, events / masses, masses, strength)
-
-
-def fused(grid: Pieces, values: Floats, masses: Floats, strength: float) -> Floats:
-    shape = (len(grid.starts) - 1, -1)
-    rates = denoise(values.reshape(shape)[:, 1:], np.array(strength), masses.reshape(shape)[:, 1:])
+    masses, shape = np.maximum(exposure, 1e-12 * exposure.max(initial=0.0) + 1e-300), (len(axis.starts) - 1, -1)
+    rates = denoise((events / masses).reshape(shape)[:, 1:], np.array(strength), masses.reshape(shape)[:, 1:])
     return np.pad(rates, ((0, 0), (1, 0))).ravel()
 
 
-def variation(grid: Pieces, values: Floats) -> float:
-    return float(np.abs(np.diff(values.reshape(len(grid.starts) - 1, -1)[:, 1:])).sum())
+def loss_at_rates(events: Floats, exposure: Floats, rates: Floats, is_additive: bool) -> float:
+    if is_additive:
+        return float(exposure @ rates**2 / 2 - events @ rates)
+    with np.errstate(divide="ignore"):
+        return float(exposure @ rates - events[events > 0] @ np.log(rates[events > 0]))
 
 
-def pooled(rates: Floats, weights: Floats, means: Floats) -> Floats:
-    """`Fitted.between` where neighbouring pieces with equal rates are one."""
-    runs = np.flatnonzero(np.diff(rates, prepend=np.nan) != 0)
-    return np.add.reduceat(means * weights, runs, axis=1) / np.sqrt(np.maximum(np.add.reduceat(weights, runs), 1e-300))
+class Rates(Risks):
+    """Rates that multiply the risks, whose sums over time are `totals` * exp(`top`)."""
+
+    def __init__(self, axis: Axis, counts: Floats, totals: Floats, top: float, strength: float) -> None:
+        inverse = inverse_of(totals)
+        self.rates = fused_rates(axis, counts, totals, strength) if strength else counts * inverse
+        value = loss_at_rates(counts, totals, self.rates, is_additive=False) + top * float(counts.sum())
+        self.penalty = strength * _variation(axis, np.log(np.maximum(self.rates, 1e-300)))
+        super().__init__(counts, value + self.penalty, lambda: inverse * np.exp(min(-top, 600)))
+        self._hazard, self._is_fused = self.rates * totals if strength else counts, strength > 0
+
+    def between(self, sums: Sums) -> Floats:
+        return super().between(self._by_run(sums))
+
+    def comparisons(self, sums: Sums) -> Tables:
+        return self.moves(self._by_run(sums).means)
+
+    def _by_run(self, sums: Sums) -> Sums:
+        return _by_run(self.rates, self._hazard, sums) if self._is_fused else sums
+
+    def _with_ties(self, which_sum: int) -> Floats:
+        return self._hazard
+
+
+class FusedAdditive(Additive):
+    def __init__(self, axis: Axis, counts: Floats, totals: Floats, means: Floats, strength: float) -> None:
+        super().__init__(counts, totals, inverse_of(totals), axis.spans, means)
+        free = self.baseline
+        self.rates = fused_rates(axis, free * totals, totals, strength)
+        self.penalty = strength * _variation(axis, self.rates)
+        self.value += float(totals @ (self.rates - free) ** 2) / 2 + self.penalty
+        self.steady += self.rates - free
+
+    def between(self, sums: Sums) -> Floats:
+        return super().between(_by_run(self.rates, self.totals, sums))
+
+    def comparisons(self, sums: Sums) -> Tables:
+        return super().comparisons(_by_run(self.rates, self.totals, sums))
 
 
 class Poisson(PartialLikelihood):
-    grid: Pieces
-
     def __init__(self, grid: Pieces, stays: Stays, strength: float) -> None:
         super().__init__(grid, stays, efron=False)
         self.strength = strength
-        self.constant += float(self.eventful_counts @ (1 - np.log(self.eventful_counts)))
 
-    def _fitted(self, shares: Shares, log_risk: Floats) -> CoxFitted:
-        return (_FusedPoisson if self.strength else CoxFitted)(self, shares, log_risk)
+    def profile(self, shares: Shares | CarefulShares, tied_shares: Floats) -> Risks:
+        assert isinstance(shares, Shares)
+        return Rates(self.grid, self.counts, shares.totals, shares.top, self.strength)
 
     def _without_cancellation(self, log_risk: Floats) -> CoxFitted:
         """No sum cancels here, so a piece's risk has underflowed: far from any optimum."""
@@ -54,52 +83,22 @@ class Poisson(PartialLikelihood):
         return fitted
 
 
-class _FusedPoisson(CoxFitted):
-    loss: Poisson
-    shares: Shares
-
-    def __init__(self, loss: Poisson, shares: Shares, log_risk: Floats) -> None:
-        self.rates = fused_rates(loss.grid, loss.counts, shares.totals, loss.strength)
-        super().__init__(loss, shares, log_risk)
-        seen, expected = loss.eventful_counts, self.hazard[loss.eventful]
-        self.penalty = loss.strength * variation(loss.grid, np.log(np.maximum(self.rates, 1e-300)))
-        self.value += float(self.hazard.sum() - seen.sum() - seen @ np.log(expected / seen)) + self.penalty
-
-    def between(self, columns: Floats) -> Floats:
-        return pooled(self.rates, self.hazard, self.shares.means(columns))
-
-    def _expected_counts(self) -> Floats:
-        return self.rates * self.shares.totals
-
-    @cached_property
-    def inverse(self) -> Floats:
-        totals = self.shares.totals
-        return np.asarray((totals > 0) * np.exp(-self.shares.top) / np.where(totals > 0, totals, 1))
-
-
 class FusedLeastSquares(LeastSquares):
-    grid: Pieces
-
     def __init__(self, grid: Pieces, stays: Stays, strength: float) -> None:
         super().__init__(grid, stays)
         self.strength = strength
 
-    def at(self, predictor: Floats) -> AalenFitted:
-        return _FusedAdditive(self, predictor + self.offset)
+    def profile(self, means: Floats) -> Additive:
+        return FusedAdditive(self.grid, self.counts, self.totals, means, self.strength)
 
 
-class _FusedAdditive(AalenFitted):
-    loss: FusedLeastSquares
+def _variation(axis: Axis, values: Floats) -> float:
+    return float(np.abs(np.diff(values.reshape(len(axis.starts) - 1, -1)[:, 1:])).sum())
 
-    def __init__(self, loss: FusedLeastSquares, predictor: Floats) -> None:
-        super().__init__(loss, predictor)
-        free = loss.counts * loss.inverse + self.steady
-        masses = np.maximum(loss.totals, 1e-12 * loss.totals.max(initial=0.0) + 1e-300)
-        self.rates = fused(loss.grid, free, masses, loss.strength)
-        self.penalty = loss.strength * variation(loss.grid, self.rates)
-        self.value += float(loss.totals @ (self.rates - free) ** 2) / 2 + self.penalty
-        self.slope += loss.allot((self.rates - free)[None])[0]
-        self.steady += self.rates - free
 
-    def between(self, columns: Floats) -> Floats:
-        return pooled(self.rates, self.loss.totals, self.loss.means(columns))
+def _by_run(rates: Floats, weights: Floats, sums: Sums) -> Sums:
+    """Neighbouring pieces with equal rates are one, so they share their means."""
+    is_new = np.diff(rates, prepend=np.nan) != 0
+    runs = np.flatnonzero(is_new)
+    means = np.add.reduceat(sums.means * weights, runs, axis=1) / np.maximum(np.add.reduceat(weights, runs), 1e-300)
+    return Sums(means.take(np.cumsum(is_new) - 1, axis=1))

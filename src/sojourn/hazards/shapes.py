@@ -4,31 +4,31 @@ import numpy as np
 
 from sojourn.arrays import Floats, Ints
 from sojourn.hazards.estimates import Estimates
-from sojourn.hazards.likelihood import Part
-from sojourn.hazards.rates import coefficient_effects, row_labels
-from sojourn.hazards.smooth import SmoothFitted
-from sojourn.hazards.study import Study
-from sojourn.hazards.unpenalised import OutcomeFit, cluster_sums
+from sojourn.hazards.rates import by_parameter, place_of, row_labels
+from sojourn.hazards.smooth import SmoothProfile
+from sojourn.hazards.study import BaseStudy
+from sojourn.hazards.unpenalised import OutcomeFit
 from sojourn.results.result import Row, finite
 
 
-def smooth_tables(study: Study, estimates: Estimates) -> dict[str, list[Row]]:
+def smooth_tables(study: BaseStudy, estimates: Estimates) -> dict[str, list[Row]]:
     tables: dict[str, list[Row]] = {"baseline": [], "shape": []}
-    for part, fitted in zip(study.whole.parts, estimates.fitted, strict=True):
-        assert isinstance(fitted, SmoothFitted)
-        form, k, bin = fitted.loss.form, part.outcome, part.blocks[0].bin
+    for index, (part, profile) in enumerate(zip(study.whole.parts, estimates.smooth, strict=True)):
+        form, k, bin = profile.strata.form, part.outcome, part.bins[0]
         level = np.zeros(form.size) if form.level is None else form.level
         shift = study.features.centre @ estimates.coef[k, bin]
         quantities = [
-            (s, each) for s, at in enumerate(fitted.parameters) for each in form.described(at - shift * level)
+            (s, each) for s, at in enumerate(profile.parameters) for each in form.described(at - shift * level)
         ]
         gradients = np.zeros((len(quantities), len(study.strata), form.size))
         for gradient, (stratum, quantity) in zip(gradients, quantities, strict=True):
             gradient[stratum] = quantity.gradient
-        own = [fitted.uncertainties[s].errors(each.gradient[None]) for s, each in quantities]
+        own = [profile.uncertainties[s].errors(each.gradient[None]) for s, each in quantities]
         errors, verdicts = (np.concatenate(column) for column in zip(*own, strict=True))
         if estimates.fits is not None and estimates.converged:
-            errors, lost = _with_coefficients(study, estimates.fits[k], part, fitted, gradients, level, errors)
+            errors, lost = _with_coefficients(
+                study, estimates.fits[k], place_of(study, index), gradients, level, errors
+            )
             verdicts = verdicts | lost
         for (stratum, quantity), error, verdict in zip(quantities, errors, verdicts, strict=True):
             row = row_labels(study, part, stratum, str(quantity.labels.get("term", "baseline")))
@@ -50,20 +50,17 @@ def smooth_tables(study: Study, estimates: Estimates) -> dict[str, list[Row]]:
 
 
 def _with_coefficients(
-    study: Study, fit: OutcomeFit, part: Part, fitted: SmoothFitted, gradients: Floats, level: Floats, errors: Floats
+    study: BaseStudy, fit: OutcomeFit, part: int, gradients: Floats, level: Floats, errors: Floats
 ) -> tuple[Floats, Ints]:
     """Add what comes through the coefficients to the `errors` of quantities with these `gradients`."""
-    flat = gradients.reshape(len(gradients), -1)
-    effects = coefficient_effects(study, fit, part, lambda columns: fitted.drift(columns) @ flat.T)
-    np.add.at(
-        effects,
-        fit.loss.labels[part.blocks[0].bin],
-        np.outer((study.features.centre * study.features.factor)[fit.loss.terms], gradients.sum(axis=1) @ level),
-    )
+    loss, position = fit.loss, fit.loss.at(fit.parameters)
+    profile = position.profiles[part]
+    assert isinstance(profile, SmoothProfile)
+    effects = by_parameter(fit, part, position.drifts(part) @ gradients.reshape(len(gradients), -1).T)
+    origin = np.outer((study.features.centre * study.features.factor)[loss.terms], gradients.sum(axis=1) @ level)
+    np.add.at(effects, loss.labels[loss.objective.parts[part].bins[0]], origin)
     through, verdicts = fit.uncertainty.errors(-effects[:-1].T)
-    if fit.cluster_scores is None:
+    if not fit.is_clustered:
         return np.hypot(errors, through), verdicts
-    directions = np.hstack([gradients[:, s] @ each.root @ each.root.T for s, each in enumerate(fitted.uncertainties)])
-    scores = np.ascontiguousarray(fitted.parameter_scores(directions))
-    moves = cluster_sums(scores, study.spells.cluster[part.rows], fit.cluster_scores.shape[1])
-    return np.linalg.norm(moves - (fit.bread @ effects[:-1]).T @ fit.cluster_scores, axis=1), verdicts
+    directions = np.hstack([gradients[:, s] @ each.root @ each.root.T for s, each in enumerate(profile.uncertainties)])
+    return np.sqrt(position.move_variances(part, directions, loss.labels, -fit.bread @ effects[:-1])), verdicts

@@ -1,14 +1,16 @@
 """The full likelihood under a baseline of a few parameters, such as Weibull's or a spline, which are profiled out."""
 
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from sojourn.arrays import Floats
 from sojourn.baselines.base import Baseline, Curve
-from sojourn.hazards.grids import RiskSets, Stays
-from sojourn.hazards.losses import Fitted, RowLoss, ones
+from sojourn.hazards.grids import Axis, RiskSets, Stays
+from sojourn.hazards.losses import Fitted, RowLoss
+from sojourn.hazards.profiles import Profile, Sums, Tables
 from sojourn.optimize.newton import Optimum, Point, minimize
 from sojourn.optimize.scaling import Coordinates
 from sojourn.optimize.uncertainty import Uncertainty
@@ -24,10 +26,10 @@ def fine_times(form: Baseline, end: float) -> Floats:
 class _Stratum:
     """One stratum's loss as a function of its baseline's parameters, given the total risk in each of its `slots`."""
 
-    def __init__(self, form: Baseline, grid: RiskSets, counts: Floats, slots: slice) -> None:
+    def __init__(self, form: Baseline, axis: Axis, counts: Floats, slots: slice) -> None:
         self.form, self.slots, self.roughness = form, slots, form.roughness()
-        times = grid.times[slots]
-        self.eventful = np.flatnonzero(counts[slots] > 0)
+        times = axis.times[slots]
+        self.eventful = np.flatnonzero(counts[slots])
         self.counts = counts[slots][self.eventful]
         self.integral: Curve = form.integral(np.r_[times[0], times[:-1]], times)
         self.log_rate: Curve = form.log_rate(times[self.eventful])
@@ -49,7 +51,7 @@ class _Stratum:
         )
 
 
-class _Profile(NamedTuple):
+class _Inner(NamedTuple):
     stratum: _Stratum
     totals: Floats
 
@@ -62,81 +64,71 @@ class _Profile(NamedTuple):
         return np.asarray((changes + changes.T) / (2 * step))
 
 
-class SmoothPoisson(RowLoss):
-    """Minus the log-likelihood, plus the baseline's roughness. Each stratum has its own parameters."""
+class Strata:
+    """Baselines of one form, each stratum with its own parameters, for these counts of events in the slots."""
 
-    def __init__(self, stays: Stays, n_strata: int, form: Baseline, end: float) -> None:
-        super().__init__(grid := RiskSets(stays, n_strata, every_time=True, also=fine_times(form, end)), stays)
-        self.form, self.weight, self.offset = form, stays.weight, stays.offset
-        slots = [slice(start + 1, stop) for start, stop in zip(grid.starts[:-1], grid.starts[1:], strict=True)]
-        self.strata = [_Stratum(form, grid, self.counts, own) for own in slots]
+    def __init__(self, form: Baseline, axis: Axis, counts: Floats) -> None:
+        self.form, self.axis = form, axis
+        self.each = [_Stratum(form, axis, counts, slice(start + 1, stop)) for start, stop in pairwise(axis.starts)]
 
-    def at(self, predictor: Floats) -> "SmoothFitted":
-        return SmoothFitted(self, predictor + self.offset)
-
-    def at_parameters(self, predictor: Floats, parameters: Floats) -> float:
-        """Minus the log-likelihood under baselines that were fitted elsewhere."""
-        fitted = SmoothFitted(self, predictor + self.offset, parameters)
-        return fitted.value - fitted.penalty
+    def loss_at(self, totals: Floats, parameters: Floats) -> float:
+        """Under baselines that were fitted elsewhere, and without their roughness."""
+        pairs = zip(self.each, parameters, strict=True)
+        return sum(own.point(totals[own.slots], at, False).value - at @ own.roughness @ at / 2 for own, at in pairs)
 
 
-class SmoothFitted(Fitted):
-    """What stands in for a risk set's mean of a column is its regression on the baseline's own derivatives."""
+class SmoothProfile(Profile):
+    """What stands in for a risk set's mean of a column is its regression on the baseline's own derivatives.
 
-    def __init__(self, loss: SmoothPoisson, predictor: Floats, given: Floats | None = None) -> None:
-        self.loss, self.risk = loss, loss.weight * np.exp(np.minimum(predictor, 200))
-        totals = np.maximum(loss.grid.gather(ones(loss.length), self.risk)[0][0], 0)
-        self.value, self.parameters = -float(loss.observed @ predictor), []
+    Its `Sums` are not divided by the slots' total risks.
+    """
+
+    def __init__(self, strata: Strata, totals: Floats) -> None:
+        self.strata, self.masses = strata, np.zeros(len(totals))
+        self.parameters: list[Floats] = []
         self.optima: list[Optimum] = []
-        masses = np.zeros(len(totals))
-        for position, stratum in enumerate(loss.strata):
-            profile = _Profile(stratum, totals[stratum.slots])
-            parameters = self._best(profile) if given is None else given[position]
-            self.parameters.append(parameters)
-            self.value += profile.evaluate(parameters, False).value
+        for stratum in strata.each:
+            inner = _Inner(stratum, totals[stratum.slots])
+            self.parameters.append(parameters := self._best(inner))
+            self.value += inner.evaluate(parameters, False).value
             self.penalty += float(parameters @ stratum.roughness @ parameters) / 2
-            masses[stratum.slots] = stratum.integral(parameters[None])[0][0]
-        self.weights = loss.grid.spread(masses[None], self.risk)[0][0]
-        self.slope = self.weights - loss.observed
+            self.masses[stratum.slots] = stratum.integral(parameters[None])[0][0]
 
     @cached_property
     def uncertainties(self) -> list[Uncertainty]:
         """Of each stratum's parameters, if the coefficients were known."""
         return [Uncertainty.at(optimum) for optimum in self.optima]
 
-    def between(self, columns: Floats) -> Floats:
-        sums = self.loss.grid.gather(columns, self.risk)[0]
-        strata = zip(self.loss.strata, self._derivatives, self.uncertainties, strict=True)
-        return np.hstack([sums[:, own.slots] @ slopes.T @ spread.root for own, (slopes, _), spread in strata])
+    def between(self, sums: Sums) -> Floats:
+        strata = zip(self.strata.each, self._derivatives, self.uncertainties, strict=True)
+        return np.hstack([sums.means[:, own.slots] @ slopes.T @ spread.root for own, (slopes, _), spread in strata])
 
-    def drift(self, columns: Floats) -> Floats:
-        """(columns, strata x parameters): minus the derivative of the baselines' parameters by the coefficients."""
+    def drift(self, sums: Sums) -> Floats:
+        """(columns, strata x parameters)."""
         ends = np.cumsum([each.root.shape[1] for each in self.uncertainties])[:-1]
-        parts = np.split(self.between(columns), ends, axis=1)
+        parts = np.split(self.between(sums), ends, axis=1)
         return np.hstack([part @ each.root.T for part, each in zip(parts, self.uncertainties, strict=True)])
 
-    def event_means(self, columns: Floats) -> Floats:
-        return self._at_events(self.drift(columns))
+    def comparisons(self, sums: Sums) -> Tables:
+        return self.moves(self.drift(sums))
 
-    def compensators(self, columns: Floats) -> Floats:
-        return self._over_time(self.drift(columns))
+    def moves(self, directions: Floats) -> Tables:
+        at_events, over_time = np.zeros((2, len(directions), len(self.masses)))
+        parts = np.split(directions, len(self.optima), axis=1)
+        for own, part, (slopes, log_slopes) in zip(self.strata.each, parts, self._derivatives, strict=True):
+            at_events[:, own.slots.start + own.eventful], over_time[:, own.slots] = part @ log_slopes, part @ slopes
+        return Tables(at_events, over_time)
 
-    def parameter_scores(self, directions: Floats) -> Floats:
-        """Each row's derivative of the log-likelihood along `directions` in the baselines' parameters."""
-        return self._at_events(directions)[:, self.loss.grid.last] * self.loss.observed - self._over_time(directions)
-
-    def _best(self, profile: _Profile) -> Floats:
-        stratum, form = profile.stratum, self.loss.form
-        exposure = float(profile.totals @ self.loss.grid.spans[stratum.slots])
+    def _best(self, inner: _Inner) -> Floats:
+        stratum, form = inner.stratum, self.strata.form
+        exposure = float(inner.totals @ self.strata.axis.spans[stratum.slots])
         crude = np.log(max(float(stratum.counts.sum()), 1e-3) / max(exposure, 1e-300))
         level = form.level
         start = (
             form.constant(crude) if stratum.start is None else stratum.start + (0 if level is None else crude * level)
         )
         with np.errstate(all="ignore"):
-            optimum = minimize(
-                profile, start, stratum.coordinates, most_hessians=4 * (stratum.failures < _MOST_FAILURES)
-            )
+            optimum = minimize(inner, start, stratum.coordinates, most_hessians=4 * (stratum.failures < _MOST_FAILURES))
         if not optimum.converged:
             stratum.failures += 1
             self.value, optimum = np.inf, optimum._replace(hessian=np.eye(len(optimum.hessian)), parameters=start)
@@ -148,17 +140,33 @@ class SmoothFitted(Fitted):
     @cached_property
     def _derivatives(self) -> list[tuple[Floats, Floats]]:
         """For each stratum, of its slots' integrals and of the log rate at its events."""
-        pairs = zip(self.loss.strata, self.parameters, strict=True)
+        pairs = zip(self.strata.each, self.parameters, strict=True)
         return [(own.integral(at[None])[1][0], own.log_rate(at[None])[1][0]) for own, at in pairs]
 
-    def _at_events(self, directions: Floats) -> Floats:
-        values, parts = np.zeros((len(directions), len(self.loss.grid))), np.split(directions, len(self.optima), axis=1)
-        for own, part, (_, log_slopes) in zip(self.loss.strata, parts, self._derivatives, strict=True):
-            values[:, own.slots.start + own.eventful] = part @ log_slopes
-        return values
 
-    def _over_time(self, directions: Floats) -> Floats:
-        values, parts = np.zeros((len(directions), len(self.loss.grid))), np.split(directions, len(self.optima), axis=1)
-        for own, part, (slopes, _) in zip(self.loss.strata, parts, self._derivatives, strict=True):
-            values[:, own.slots] = part @ slopes
-        return self.loss.grid.spread(values, self.risk)[0]
+class SmoothPoisson(RowLoss):
+    """Minus the log-likelihood, plus the baseline's roughness."""
+
+    def __init__(self, stays: Stays, n_strata: int, form: Baseline, end: float) -> None:
+        super().__init__(RiskSets(stays, n_strata, every_time=True, also=fine_times(form, end)), stays)
+        self.strata = Strata(form, self.grid, self.counts)
+
+    def at(self, predictor: Floats) -> "SmoothFitted":
+        return SmoothFitted(self, predictor + self.offset)
+
+
+class SmoothFitted(Fitted):
+    profile: SmoothProfile
+
+    def __init__(self, loss: SmoothPoisson, predictor: Floats) -> None:
+        self.grid, self.risk = loss.grid, loss.weight * np.exp(np.minimum(predictor, 200))
+        self.profile = SmoothProfile(loss.strata, np.maximum(self.sums(np.ones((1, loss.length))).means[0], 0))
+        self.value = self.profile.value - float(loss.observed @ predictor)
+        self.weights = self.grid.spread(self.profile.masses[None], self.risk)[0][0]
+        self.slope = self.weights - loss.observed
+
+    def sums(self, columns: Floats) -> Sums:
+        return Sums(self.grid.gather(columns, self.risk)[0])
+
+    def expected(self, tables: Tables) -> Floats:
+        return self.grid.spread(tables.over_time, self.risk)[0]

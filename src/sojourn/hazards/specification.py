@@ -1,31 +1,31 @@
 """The settings that Cox, Aalen and PoissonSieve share, and how they turn data into a `Study`."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from sojourn.arrays import Bools, Ints
 from sojourn.errors import DataError, ModelError, counted, listed
 from sojourn.estimator import Estimator
+from sojourn.hazards.criterion import Criterion
 from sojourn.hazards.exposures import Exposures, Lag, LagBins
-from sojourn.hazards.likelihood import Part
 from sojourn.hazards.state import HazardState
-from sojourn.hazards.study import Study
-from sojourn.hazards.varying import Bins, Cell, OverEvents, OverTime
+from sojourn.hazards.study import BaseStudy, Census, Study
+from sojourn.hazards.varying import Bins, OverEvents, OverTime
 from sojourn.optimize.penalties import AnyPenalty, Nuclear, TotalVariation, find_terms
 from sojourn.optimize.proximal import Method
 from sojourn.records.features import Features
 from sojourn.records.formula import Formula, columns_of, parse_formula, uses_rest
 from sojourn.records.sources import SAMPLE_WEIGHT, Covariates, Source
-from sojourn.records.spells import Roles, read_spells
+from sojourn.records.spells import Roles, Spells, read_spells
+
+AnyStudy = TypeVar("AnyStudy", bound=BaseStudy)
 
 
 class Terms(NamedTuple):
-    names: list[str]
+    terms: list[str]
     runs: list[Ints]
     groups: Ints
     steady: Bools
@@ -53,11 +53,14 @@ class Specification(Estimator[HazardState]):
     solver: Method = "auto"
     random_state: int = 0
 
-    def _parts(self, n_strata: int, cells: Iterator[Cell], n: float) -> Iterator[Part]:
-        """The losses of one outcome's cells, which hold `n` subjects."""
+    @property
+    def _criterion(self) -> Criterion:
         raise NotImplementedError
 
-    def _prepared(self, study: Study, known: HazardState | None, is_fitting: bool) -> Study:
+    def _check_rows(self, source: Source, roles: Roles, spells: Spells) -> None:
+        """Refuse rows that this model cannot take."""
+
+    def _prepared(self, study: AnyStudy, known: HazardState | None, is_fitting: bool) -> AnyStudy:
         """A model's last word on the study."""
         return study
 
@@ -75,11 +78,9 @@ class Specification(Estimator[HazardState]):
             covariates = self._known_covariates(source, known)
         ranked = isinstance(self.varying, OverEvents)
         spells, strata, notes = read_spells(source, roles, covariates.empty_cells(), ranked)
-        for column in compress(roles.events, (is_fitting and not own.any() for own in spells.events)):
-            raise DataError(
-                f"{source.holding(column).name}: {column} has no events in the {counted(len(spells), 'row')} that can "
-                f"be used. {' '.join([*notes, 'Write 1 or true where a row ends in an event.'])}"
-            )
+        if is_fitting:
+            require_events(source.holding(roles.events[0]).name, roles, spells.events.sum(axis=1), len(spells), notes)
+        self._check_rows(source, roles, spells)
         design = covariates.design(spells.rows) if known is None else known.design
         matrix, rows = covariates.matrix(design, spells.rows)
         names = [f"x{j}" for j in range(matrix.shape[1])] if design is None else design.names
@@ -91,24 +92,49 @@ class Specification(Estimator[HazardState]):
             arguments = (self.exposures, source, self.subject, spells, matrix[rows], known, self._looks_only_at_events)
             spells, matrix, rows, drugs, step = exposed_spells(*arguments)
             notes += [f"Exposure features that move continuously are held over steps of {step:.3g}."] * bool(step)
-        terms = self._terms(names, drugs)
-
-        penalty = self.penalty if known is None and self.penalty and self.penalty.strength != 0 else None
-        features = Features.of(matrix, rows, rounded=penalty is not None)
-        if is_fitting:
-            variances = np.bincount(terms.groups, features.deviation**2) / np.bincount(terms.groups)
-            is_scaled = known is None and (penalty is None or penalty.standardize)
-            features.rescale(np.sqrt(variances)[terms.groups] if is_scaled else np.ones(features.width))
-        if penalty and features.constant.any():
-            notes.append(
-                f"These columns are constant, so show no effect: {listed(compress(terms.names, features.constant))}."
-            )
-        bins = Bins() if self.varying is None else self.varying.bins(spells) if known is None else self._bins_of(known)
-        parts_of = partial(self._parts, len(strata))
         study = Study(
-            source, roles, spells, strata, matrix, rows, features, design, *terms, drugs, step, bins, notes, parts_of
+            source=source,
+            roles=roles,
+            spells=spells,
+            strata=strata,
+            census=Census.of(spells, roles, len(strata)),
+            end=float(spells.stop.max()),
+            n_clusters=int(spells.cluster.max()) + 1,
+            matrix=matrix,
+            matrix_rows=rows,
+            features=Features.of(matrix, rows, rounded=known is None and self._is_penalised),
+            design=design,
+            notes=notes,
+            criterion=self._criterion,
+            frame_kind=source.table.frame_kind,
+            drugs=drugs,
+            step=step,
+            **self._terms(names, drugs)._asdict(),
         )
+        return self._settled(study, known, is_fitting)
+
+    def _settled(self, study: AnyStudy, known: HazardState | None, is_fitting: bool) -> AnyStudy:
+        """Fix the scales, the bins and the baseline's form."""
+        features, groups = study.features, study.groups
+        penalty = self.penalty if known is None and self._is_penalised else None
+        if is_fitting:
+            variances = np.bincount(groups, features.deviation**2) / np.bincount(groups)
+            is_scaled = known is None and (penalty is None or penalty.standardize)
+            features.rescale(np.sqrt(variances)[groups] if is_scaled else np.ones(features.width))
+        if penalty and features.constant.any():
+            constant = listed(compress(study.terms, features.constant))
+            study.notes.append(f"These columns are constant, so show no effect: {constant}.")
+        if known is not None:
+            study = replace(study, bins=self._bins_of(known))
+        elif isinstance(self.varying, OverTime):
+            study = replace(study, bins=self.varying.bins(study.event_times(), len(study.roles.events)))
+        elif isinstance(self.varying, OverEvents):
+            study = replace(study, bins=self.varying.bins(study.event_ranks()))
         return self._prepared(study, known, is_fitting)
+
+    @property
+    def _is_penalised(self) -> bool:
+        return self.penalty is not None and self.penalty.strength != 0
 
     def _terms(self, covariates: list[str], drugs: list[str]) -> Terms:
         names, curves, runs = list(covariates), [], []
@@ -177,6 +203,14 @@ class Specification(Estimator[HazardState]):
 
     def _bins_of(self, state: HazardState) -> Bins:
         return Bins(state.cuts, state.ranks, getattr(self.varying, "clock", None) == "gap")
+
+
+def require_events(name: str, roles: Roles, events: Ints, rows: int, notes: list[str]) -> None:
+    for column in compress(roles.events, events == 0):
+        raise DataError(
+            f"{name}: {column} has no events in the {counted(rows, 'row')} that can be used. "
+            + " ".join([*notes, "Write 1 or true where a row ends in an event."])
+        )
 
 
 def names_in(setting: str | list[str] | None) -> list[str]:

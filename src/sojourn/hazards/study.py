@@ -1,78 +1,170 @@
 """Checked rows and covariates, ready for any of the losses."""
 
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from sojourn.arrays import Bools, Floats, Ints
-from sojourn.baselines.kinds import AnyBaseline
 from sojourn.engine.threads import each
+from sojourn.hazards.criterion import Criterion
 from sojourn.hazards.likelihood import Likelihood, Part
-from sojourn.hazards.varying import Bins, Cell
+from sojourn.hazards.objective import Objective
+from sojourn.hazards.varying import Bins, event_times
 from sojourn.records.design import Design
 from sojourn.records.features import Features
-from sojourn.records.folds import Roster
+from sojourn.records.folds import Roster, deal_folds
+from sojourn.records.scales import Scales
 from sojourn.records.sources import Source
 from sojourn.records.spells import Roles, Spells
 
 
-@dataclass(frozen=True)
-class Study:
-    source: Source
+class Census(NamedTuple):
+    """Counts, which add over partitions."""
+
+    n: float  # of the objective
+    subjects: int
+    rows: int  # of the table
+    events: Ints  # of each outcome
+    stratum_subjects: Ints
+    irregular: int  # subjects' repeated events, and fractional weights: these call for robust errors
+
+    @classmethod
+    def of(cls, spells: Spells, roles: Roles, n_strata: int) -> "Census":
+        subjects, irregular = len(spells.subject_weights), 0
+        sizes = np.array([subjects])
+        if n_strata > 1:
+            pairs = np.unique(spells.stratum * np.int64(subjects) + spells.subject)
+            sizes = np.bincount(pairs // subjects, minlength=n_strata)
+        if roles.subject:
+            irregular += sum(int((np.bincount(spells.subject[own]) > 1).sum()) for own in spells.events)
+        if roles.weights:
+            irregular += int(np.count_nonzero(spells.weight % 1))
+        rows, events = int(np.count_nonzero(np.bincount(spells.rows))), np.count_nonzero(spells.events, axis=1)
+        return cls(float(spells.subject_weights.sum()), subjects, rows, events, sizes, irregular)
+
+
+class Folds(NamedTuple):
+    sizes: Floats  # each one's share of n
+    training: Callable[[int], Objective]  # the loss without a fold
+    side_by_side: bool = True  # whether it pays to fit several at once
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaseStudy(ABC):
+    """What fitting knows of the data, whether that is in memory or in partitions."""
+
     roles: Roles
-    spells: Spells
     strata: list[str]
-    matrix: Any  # the covariates as they were given, dense or sparse
-    matrix_rows: Ints
-    features: Features
+    census: Census
+    end: float  # of follow-up
+    n_clusters: int
+    features: Scales
     design: Design | None
     terms: list[str]
     runs: list[Ints]  # the terms of each lag curve on bins
     groups: Ints  # terms that stand or fall together: a lag curve's
     steady: Bools  # the terms that do not vary
-    drugs: list[str]
-    step: float
-    bins: Bins
     notes: list[str]
-    parts_of: Callable[[Iterator[Cell], float], Iterator[Part]]  # of one outcome's cells and their n
+    criterion: Criterion
+    frame_kind: str
+    bins: Bins = field(default_factory=Bins)
+    drugs: Sequence[str] = ()
+    step: float = 0.0
     details: dict[str, Any] = field(default_factory=dict)
-    form: AnyBaseline | None = None  # the sieve's baseline
 
     @property
     def n(self) -> float:
-        return float(self.spells.subject_weights.sum())
+        return self.census.n
+
+    @property
+    @abstractmethod
+    def whole(self) -> Objective: ...
+
+    @abstractmethod
+    def folds(self, count: int, random_state: int) -> Folds:
+        """Of whole subjects, with about equal numbers of events."""
+
+    @abstractmethod
+    def thinned(self, stride: int) -> Self:
+        """A study of one row in every `stride`, good for a first guess."""
+
+    @abstractmethod
+    def event_times(self) -> Floats:
+        """When the events of all outcomes happen, on the bins' clock."""
+
+    @abstractmethod
+    def event_ranks(self) -> Ints:
+        """For each event, the subject's earlier ones."""
+
+    @abstractmethod
+    def roster(self) -> Roster | None: ...
+
+    @abstractmethod
+    def refuse_split(self, trained: Roster) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study(BaseStudy):
+    """One that is in memory."""
+
+    source: Source
+    spells: Spells
+    matrix: Any  # the covariates as they were given, dense or sparse
+    matrix_rows: Ints
+    features: Features
 
     @cached_property
     def whole(self) -> Likelihood:
         return self.likelihood()
 
-    def fold_sizes(self, folds: Ints) -> Floats:
-        return np.bincount(folds, self.spells.subject_weights).astype(float)
-
     def likelihood(self, kept: Bools | None = None) -> Likelihood:
         """The loss of the subjects that are `kept`."""
-        rows = None if kept is None else kept[self.spells.subject]
-        outcomes = range(len(self.spells.events))
-        n = self.n if kept is None else float(self.spells.subject_weights[kept].sum())
-        parts = each(lambda k: list(self.parts_of(self.bins.cells(self.spells, k, rows), n)), outcomes)
-        return Likelihood(self.features, [part for own in parts for part in own], len(outcomes), len(self.bins), n)
+        spells, bins, criterion = self.spells, self.bins, self.criterion
+        rows = None if kept is None else kept[spells.subject]
+        n = self.n if kept is None else float(spells.subject_weights[kept].sum())
 
-    def thinned(self, stride: int) -> "Study":
-        """A study of every stride-th row, good for a first guess."""
+        def parts_of(outcome: int) -> list[Part]:
+            groups = criterion.groups(bins)
+            return [
+                Part(outcome, blocks, criterion.loss(stays, len(self.strata), criterion.edges(bins, group), n))
+                for group, (blocks, stays) in zip(groups, bins.grouped(spells, outcome, groups, rows), strict=True)
+            ]
+
+        parts = [part for own in each(parts_of, range(len(spells.events))) for part in own]
+        return Likelihood(self.features, parts, (len(spells.events), len(bins)), n, spells.cluster)
+
+    def folds(self, count: int, random_state: int) -> Folds:
+        folds = deal_folds(self.census.subjects, count, random_state, balance=self.spells.subject_events)
+        sizes = np.bincount(folds, self.spells.subject_weights).astype(float)
+        return Folds(sizes, lambda fold: self.likelihood(folds != fold))
+
+    def thinned(self, stride: int) -> Self:
         rows = np.arange(0, len(self.spells), stride)
         return replace(self, spells=self.spells.take(rows), features=self.features.sample(rows))
 
-    @cached_property
-    def first_rows(self) -> Ints:
-        """A row of the table for each subject."""
-        rows = np.empty(len(self.spells.subject_weights), int)
-        rows[self.spells.subject] = self.spells.rows
-        return rows
+    def event_times(self) -> Floats:
+        return event_times(self.spells, self.bins)
+
+    def event_ranks(self) -> Ints:
+        return self.spells.earlier[self.spells.events]
 
     def roster(self) -> Roster | None:
-        if (column := self.roles.subject) is None:
-            return None
-        return Roster.of(self.source.holding(column), column, self.first_rows, self.spells.subject, self.spells.stop)
+        return roster_of(self.source, self.roles, self.spells)
+
+    def refuse_split(self, trained: Roster) -> None:
+        refuse_split(self.source, self.roles, self.spells, trained)
+
+
+def roster_of(source: Source, roles: Roles, spells: Spells) -> Roster | None:
+    if (column := roles.subject) is None:
+        return None
+    return Roster.of(source.holding(column), column, spells.first_rows, spells.subject, spells.stop)
+
+
+def refuse_split(source: Source, roles: Roles, spells: Spells, trained: Roster) -> None:
+    if roles.subject and (roster := roster_of(source, roles, spells)):
+        trained.refuse_split(roster, source.holding(roles.subject), spells.first_rows)

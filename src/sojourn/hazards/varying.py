@@ -1,6 +1,7 @@
 """Coefficients that change over time or over repeated events, and the rows that each of their bins sees."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from sojourn.arrays import Bools, Floats, Ints
 from sojourn.baselines.piecewise import MAX_PIECES, check_cuts, choose_cuts
 from sojourn.errors import DataError, ModelError
 from sojourn.hazards.grids import Stays
-from sojourn.records.features import Rows
+from sojourn.records.features import Features, Rows, count_of, listed_rows
 from sojourn.records.spells import Spells, in_gap_time
 from sojourn.results.result import Row
 from sojourn.settings import Choice
@@ -32,9 +33,9 @@ class OverTime(Choice, frozen=True):
     def __post_init__(self) -> None:
         check_cuts("OverTime", self.cuts, self.pieces)
 
-    def bins(self, spells: Spells) -> "Bins":
-        times = spells.stop[np.nonzero(spells.events)[1]]
-        pieces = self.pieces or int(np.clip(len(times) // (_EVENTS_A_PIECE * len(spells.events)), 1, 20))
+    def bins(self, times: Floats, outcomes: int) -> "Bins":
+        """For events at these times."""
+        pieces = self.pieces or int(np.clip(len(times) // (_EVENTS_A_PIECE * outcomes), 1, 20))
         bins = Bins(choose_cuts(self.cuts, pieces, times).tolist())
         for empty in np.flatnonzero(np.bincount(np.searchsorted(bins.cuts, times), minlength=len(bins)) == 0):
             start, end = bins.label(int(empty)).values()
@@ -60,8 +61,8 @@ class OverEvents(Choice, frozen=True):
         if self.ranks is not None and not (isinstance(self.ranks, int | np.integer) and 1 <= self.ranks <= MAX_PIECES):
             raise ModelError(f"OverEvents has ranks = {self.ranks!r}. Give a whole number from 1 to {MAX_PIECES}.")
 
-    def bins(self, spells: Spells) -> "Bins":
-        earlier = spells.earlier[spells.events]
+    def bins(self, earlier: Ints) -> "Bins":
+        """For events that follow these numbers of the subject's earlier ones."""
         enough = np.flatnonzero(np.bincount(earlier) >= _EVENTS_A_RANK)
         ranks = self.ranks or min(int(enough.max(initial=0)) + 1, MAX_PIECES)
         for empty in np.flatnonzero(np.bincount(np.minimum(earlier, ranks - 1), minlength=ranks) == 0):
@@ -76,6 +77,19 @@ class Cell(NamedTuple):
     bin: int
     rows: Rows
     stays: Stays
+
+
+class Block(NamedTuple):
+    """A cell's rows, as some of those that share a baseline."""
+
+    bin: int
+    rows: Rows  # of the features
+    within: slice  # its place among those that share
+
+    def columns(self, features: Features, terms: Ints, length: int) -> Floats:
+        """(terms, all `length` rows): the covariates are 0 in the rows of other bins."""
+        columns, (start, stop) = features.block(terms, self.rows), (self.within.start, self.within.stop)
+        return columns if stop - start == length else np.pad(columns, ((0, 0), (start, length - stop)))
 
 
 class Bins:
@@ -114,6 +128,25 @@ class Bins:
                 entry, stop, event = np.maximum(entry, low), np.minimum(stop, high), event & (stop <= high)
             stays = Stays(entry, stop, event, spells.stratum[rows], spells.weight[rows], spells.offset[rows])
             yield Cell(outcome, index, rows if order is None else order[rows], stays)
+
+    def grouped(
+        self, spells: Spells, outcome: int, groups: list[list[int]], kept: Bools | None = None
+    ) -> Iterator[tuple[list[Block], Stays]]:
+        """The cells of each run of bins, joined."""
+        remaining = self.cells(spells, outcome, kept)
+        for group in groups:
+            cells = list(islice(remaining, len(group)))
+            ends = np.cumsum([0] + [count_of(cell.rows) for cell in cells]).tolist()
+            blocks = [Block(cell.bin, cell.rows, slice(*ends[i : i + 2])) for i, cell in enumerate(cells)]
+            yield blocks, Stays._make(map(joined, zip(*(cell.stays for cell in cells), strict=True)))
+
+
+def joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def rows_of(blocks: list[Block]) -> Ints:
+    return joined([listed_rows(block.rows) for block in blocks])
 
 
 def _compact(chosen: Bools) -> slice | Ints:

@@ -12,9 +12,9 @@ from sojourn.jump.constraints import Fixed, Shared
 from sojourn.jump.graph import Graph
 from sojourn.jump.visits import Visits
 from sojourn.optimize.penalties import stem_of
-from sojourn.optimize.scaling import Typical
 from sojourn.records.design import Coding, Design, learn_design
 from sojourn.records.formula import Formula, Term, Variable, parse_formula, uses_rest
+from sojourn.records.scales import Typical
 
 
 def transition_terms(components: Sequence[Component], graph: Graph, shared_formula: Formula) -> list[list[Term]]:

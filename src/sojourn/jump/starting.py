@@ -8,7 +8,7 @@ from sojourn.jump.cohort import Cohort
 from sojourn.jump.graph import Node
 from sojourn.jump.possible import Pairs, adjacency
 from sojourn.jump.rates import Rates
-from sojourn.optimize.scaling import tamed
+from sojourn.records.scales import tamed
 
 
 def crude_start(rates: Rates, cohort: Cohort, pairs: list[Pairs]) -> Floats:

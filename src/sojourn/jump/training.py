@@ -54,7 +54,7 @@ def train(model: Description, data: Any) -> tuple[JumpState, Result, Prepared]:
         counts={"subjects": cohort.n_subjects, "rows": len(visits), "parameters": rates.size},
         tables=tables(rates, solution, errors=not model.penalty),
         notes=visits.notes + follow_up_notes(visits, rates.graph) + remarks.notes,
-        details=remarks.details,
+        details=remarks.details | {"span": list(cohort.span)},
     )
     return JumpState.of(rates, solution, errors=not model.penalty), result, prepared
 

@@ -9,36 +9,7 @@ import numpy as np
 
 from sojourn.arrays import Floats
 
-_SAMPLE_ROWS = 2_000
-_OUTLYING_SPREADS = 10.0
 _COLLINEAR = 1e-12
-
-
-class Typical(NamedTuple):
-    """The middle and the usual spread of each column, neither moved by outliers. A constant column has spread 1."""
-
-    centre: Floats
-    spread: Floats
-
-    @classmethod
-    def of(cls, matrix: Floats) -> "Typical":
-        sample = np.sort(matrix[:: max(1, len(matrix) // _SAMPLE_ROWS)], axis=0)
-        centre = sample[len(sample) // 2]
-        distances = np.sort(np.abs(sample - centre), axis=0)
-        off_centre = np.count_nonzero(distances, axis=0)
-        spread = distances[len(sample) - 1 - off_centre // 2, np.arange(matrix.shape[1])]
-        for column in np.flatnonzero(off_centre == 0):  # it varies too rarely for the sample to show
-            spread[column] = np.abs(matrix[:, column] - centre[column]).max() or 1.0
-        return cls(centre, spread)
-
-    def scaled(self, matrix: Floats) -> Floats:
-        return (matrix - self.centre) / self.spread
-
-
-def tamed(scaled: Floats) -> Floats:
-    """Shrink outlying rows, so that they do not set the scale. Linear relations between columns are kept."""
-    size = np.abs(scaled).max(axis=1, initial=_OUTLYING_SPREADS, keepdims=True)
-    return scaled * (_OUTLYING_SPREADS / size)
 
 
 class Coordinates(NamedTuple):

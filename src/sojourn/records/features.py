@@ -9,11 +9,13 @@ from sojourn.arrays import Floats, Ints
 from sojourn.engine.threads import each, slices, total
 from sojourn.errors import DataError
 from sojourn.records import products
+from sojourn.records.scales import Scales, Typical
 
 Rows = slice | Ints  # a slice has a start and a stop
 
 _CELLS_A_TASK = 2_500_000
 _CELLS_IN_CACHE = 100_000
+_OUTLYING_SPREADS = 100
 _SPARSE_PANEL_ROWS = 50_000
 
 
@@ -25,19 +27,13 @@ def listed_rows(rows: Rows) -> Ints:
     return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
 
 
-class Features(ABC):
-    """Feature j is (x_j - centre[j]) * factor[j]. Neither step is applied to what is stored, so sparse stays sparse."""
+class Features(Scales, ABC):
+    """Neither centres nor factors are applied to what is stored, so sparse stays sparse."""
 
     precision: type[np.floating[Any]] = np.float64  # of `gram`
 
     def __init__(self, length: int, stored_centre: Floats, moments: Floats) -> None:
-        """`moments` has the sum, the sum of squares, the least and the greatest of each stored column."""
-        self.length, self.width = length, len(stored_centre)
-        self.constant = moments[2] == moments[3]
-        self.mean = stored_centre + moments[0] / length
-        self.deviation = np.sqrt(np.maximum(moments[1] / length - (moments[0] / length) ** 2, 0)) * ~self.constant
-        self.least, self.most = stored_centre + moments[2:]
-        self.centre, self.factor = stored_centre, np.ones(self.width)
+        super().__init__(length, stored_centre, moments)
         self._stored_centre = stored_centre
 
     @staticmethod
@@ -51,10 +47,9 @@ class Features(ABC):
             raise DataError(f"X, row {row}, column {bad[0]} is {cells[row]:g}. Fill it in, or leave the row out.")
         return features
 
-    def rescale(self, scale: Floats, centre: Floats | None = None) -> None:
-        """A constant column becomes 0, whatever its scale."""
-        self.factor = ~self.constant / np.where(scale > 0, scale, 1.0)
-        self.centre = self.centre if centre is None else centre
+    def damping(self, terms: Ints, rows: Ints) -> Floats:
+        """The log of a weight for each row, below 0 if it lies so far out as to set a term's scale."""
+        return np.zeros(len(rows))
 
     def sample(self, rows: Ints) -> "Features":
         """The same features on a few of the rows."""
@@ -143,6 +138,15 @@ class Dense(Features):
         first, listed = (rows.start, terms[:0]) if isinstance(rows, slice) else (0, rows)
         products.pick(self._stored, terms, first, listed, self._shift, self.factor, out)
         return out
+
+    def damping(self, terms: Ints, rows: Ints) -> Floats:
+        logs, sample = np.zeros(len(rows)), self.block(terms, np.arange(0, self.length, max(1, self.length // 500)))
+        reach = Typical.of(sample.T).spread * _OUTLYING_SPREADS
+        extent = (self.most - self.least)[terms] * self.factor[terms]
+        for j in np.flatnonzero((extent > reach) & sample.any(axis=1) & (np.ptp(sample, axis=1) > 0)):
+            distance = np.abs(self.block(terms[j : j + 1], rows)[0]) / reach[j]
+            logs = np.minimum(logs, -2 * np.log(np.maximum(distance, 1)))
+        return logs
 
     def gram(self, weights: Floats, terms: Ints, rows: Rows) -> Floats:
         def part_gram(part: slice) -> Floats:

@@ -66,6 +66,17 @@ class Spells:
         """Each subject's mean weight. Their sum is the n of the objective."""
         return np.bincount(self.subject, self.weight) / np.maximum(np.bincount(self.subject), 1)
 
+    @property
+    def subject_events(self) -> Floats:
+        return np.bincount(self.subject, self.events.sum(axis=0)).astype(float)
+
+    @property
+    def first_rows(self) -> Ints:
+        """A row of the table for each subject."""
+        rows = np.empty(len(self.subject_weights), int)
+        rows[self.subject] = self.rows
+        return rows
+
 
 class Reading(NamedTuple):
     spells: Spells
