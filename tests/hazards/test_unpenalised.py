@@ -162,7 +162,7 @@ def test_sparse_input_and_blockwise_hessians_change_nothing(monkeypatch):
     rows = spells(9)
     X, model = rows[TERMS].to_numpy(), sj.Cox(**EVERYTHING | {"covariates": None})
     expected = sj.Cox(**EVERYTHING).fit(rows)
-    monkeypatch.setattr(likelihood, "_CELLS_IN_MEMORY", 1)
+    monkeypatch.setattr(likelihood, "CELLS_IN_MEMORY", 1)
     monkeypatch.setattr(likelihood, "_CELLS_A_GROUP", 1)
     monkeypatch.setattr("sojourn.records.features._CELLS_A_TASK", 10)
     monkeypatch.setattr("sojourn.records.features._SPARSE_PANEL_ROWS", 20)

@@ -45,7 +45,7 @@ class HazardModel(Specification):
                 estimates = settings._unpenalised(study, [free_labels(study)] * len(study.roles.events))
             else:
                 estimates = Estimates.penalised(study, settings._penalised(study).fit())
-            return self._keep(settings, *self._findings(settings, study, estimates), data=_at_hand(X, y, sample_weight))
+            return self._keep(settings, *self._findings(settings, study, estimates))
 
     def path(self, X: Any, y: Any = None, strengths: Any = None, sample_weight: Any = None) -> Path:
         """Solve at many strengths of the penalty; by default, down from the one that leaves nothing penalised in."""
@@ -79,7 +79,7 @@ class HazardModel(Specification):
             study.notes.append("This is a refit of what a penalty selected: errors and p-values ignore that selection.")
             estimates.details["errors"] += ", ignoring selection"
             model = copy.copy(plain)
-            return model._keep(plain, *model._findings(plain, study, estimates), data=_at_hand(X, y, sample_weight))
+            return model._keep(plain, *model._findings(plain, study, estimates))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the loss per subject: higher is better. The loss of Cox is minus the log partial likelihood."""
@@ -228,11 +228,6 @@ class HazardModel(Specification):
         coef = coef.swapaxes(-1, -3)
         coef = coef if self.varying is not None else coef[..., 0, :]
         return coef if coef.shape[-1] > 1 else coef[..., 0]
-
-
-def _at_hand(X: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
-    """What a report's checks of fit may read again."""
-    return (X, y) if sample_weight is None else ()
 
 
 def _selected(coef: Floats, study: BaseStudy) -> Ints:
