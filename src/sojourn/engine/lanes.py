@@ -202,6 +202,17 @@ def lane_of(_: Any, vector: Any, lane: Any) -> Any:
 
 
 @intrinsic
+def lane_sum(_: Any, vector: Any) -> Any:
+    def emit(builder: Any, vector: Any) -> Any:
+        while (half := vector.type.count // 2) > 0:
+            halves = (ir.VectorType(ir.IntType(32), half)(list(range(start, start + half))) for start in (0, half))
+            vector = builder.fadd(*(builder.shuffle_vector(vector, vector, each) for each in halves))
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return types.float64(vector), _emitter(emit)
+
+
+@intrinsic
 def gather(_: Any, values: Any, indices: Any, row: Any) -> Any:
     """values[indices[row, lane]] in each lane. `values` has one axis, of any stride; `indices` is C-contiguous."""
 

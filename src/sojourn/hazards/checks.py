@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sojourn.arrays import Floats
+from sojourn.engine.threads import add
 from sojourn.errors import DataError, ModelError
 from sojourn.hazards.accumulation import Histories
 from sojourn.hazards.dosing import Dosing
-from sojourn.hazards.metrics import brier_scores, ordered_pairs
+from sojourn.hazards.metrics import brier_scores
 from sojourn.hazards.predictions import checked_times
 from sojourn.hazards.study import Study
 from sojourn.hazards.varying import Bins
@@ -66,10 +67,7 @@ class HazardRegression(Dosing):
         with self._working():
             study, outcome = self._study_of(X, y), self._outcome(event)
             coef = np.reshape(self._fit.state.coefficients[outcome], (len(study.bins), -1))
-            counts = np.zeros(3)
-            for _, bin, rows, stays in study.bins.cells(study.spells, outcome):
-                scores = study.features.times(coef[bin], np.arange(len(study.terms)), rows) + stays.offset
-                counts += ordered_pairs(stays, len(study.strata), scores)
+            counts = add(study.ordered_pairs(cell, coef[cell.bin]) for cell in study.bins.cells(study.spells, outcome))
         if not counts.sum() > 0:
             raise DataError("No event has another row at risk to compare it with, so there is no concordance.")
         return float((counts[0] + counts[2] / 2) / counts.sum())

@@ -1,5 +1,6 @@
 """Rows, for fitting or for predicting, with the features of their subjects' prescriptions added."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from sojourn.hazards.doses import Doses, choose_step, drugs_in, signals
 from sojourn.hazards.exposures import Exposures
 from sojourn.hazards.recutting import cut_rows
 from sojourn.hazards.state import HazardState
+from sojourn.hazards.study import Study
 from sojourn.records.sources import Source
 from sojourn.records.spells import Spells
 
@@ -21,6 +23,7 @@ class Exposed(NamedTuple):
     matrix_rows: Ints
     drugs: list[str]
     step: float
+    make_study: Callable[..., Study] = Study
 
 
 def exposed_spells(

@@ -3,6 +3,7 @@
 import copy
 import warnings
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,12 +11,15 @@ import numpy as np
 from sojourn.arrays import Bools, Floats, Ints
 from sojourn.errors import DataError, FitWarning, ModelError, listed
 from sojourn.hazards.estimates import Estimates
+from sojourn.hazards.objective import Objective
 from sojourn.hazards.penalised import Penalised
 from sojourn.hazards.specification import Specification, is_nuclear
 from sojourn.hazards.state import Baseline, HazardState, Smooth, held, shareable
 from sojourn.hazards.study import BaseStudy
 from sojourn.hazards.unpenalised import fit_outcome, free_labels
 from sojourn.hazards.varying import Bins
+from sojourn.optimize.norms import Norm
+from sojourn.optimize.proximal import PathSolver
 from sojourn.optimize.tuning import CrossValidation, checked_strengths
 from sojourn.records.folds import Roster
 from sojourn.results.result import Result, Row, finite
@@ -149,14 +153,21 @@ class HazardModel(Specification):
         robust = bool(self.cluster or study.census.irregular) if self.robust is None else self.robust
         if robust and study.n_clusters == 1:
             raise DataError("All the rows are in one cluster, so there are no robust errors. Set robust to false.")
-        fits = [fit_outcome(study, k, own, robust) for k, own in enumerate(labels)]
+        fits = [fit_outcome(study, k, own, robust, self._start) for k, own in enumerate(labels)]
         return Estimates.unpenalised(study, fits, robust)
 
     def _penalised(self, study: BaseStudy) -> Penalised:
         assert self.penalty is not None
         if not study.terms:
             raise ModelError("There is a penalty but no covariate to penalise. Set covariates.")
-        return Penalised(study, self.penalty, self.solver, self.random_state)
+        return Penalised(study, self.penalty, partial(self._new_solver, study), self.random_state)
+
+    def _new_solver(self, study: BaseStudy, objective: Objective, norm: Norm) -> PathSolver:
+        return PathSolver(objective, norm, self.solver)
+
+    def _start(self, study: BaseStudy, outcome: int, labels: Ints) -> Floats | None:
+        """The parameters from which Newton's method is to finish, if another solver comes first."""
+        return None
 
     def _findings(self, settings: Self, study: BaseStudy, estimates: Estimates) -> tuple[HazardState, Result, str]:
         census = study.census

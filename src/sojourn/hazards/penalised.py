@@ -1,6 +1,6 @@
 """Penalised fits: paths, the choice of strength, and the second, reweighted step."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from sojourn.hazards.study import BaseStudy
 from sojourn.optimize.newton import FLAT, Optimum
 from sojourn.optimize.norms import Norm
 from sojourn.optimize.penalties import Layout, Penalty, TotalVariation
-from sojourn.optimize.proximal import TOLERANCE, Method, PathSolver, Solution
+from sojourn.optimize.proximal import TOLERANCE, PathSolver, Solution
 from sojourn.optimize.scaling import Coordinates
 from sojourn.optimize.tuning import CrossValidation, strength_grid
 from sojourn.optimize.uncertainty import Uncertainty, Verdict
@@ -34,8 +34,10 @@ class PenalisedFit(NamedTuple):
 class Penalised:
     """A study with a penalty. If that is adaptive, its first step is settled here and repeated in each fold."""
 
-    def __init__(self, study: BaseStudy, penalty: Penalty, method: Method, random_state: int) -> None:
-        self.study, self.penalty, self.method, self.random_state = study, penalty, method, random_state
+    def __init__(
+        self, study: BaseStudy, penalty: Penalty, new_solver: Callable[[Objective, Norm], PathSolver], random_state: int
+    ) -> None:
+        self.study, self.penalty, self._new_solver, self.random_state = study, penalty, new_solver, random_state
         outcomes, bins, _ = study.whole.shape
         self.layout = Layout(penalty.term_weights(study.terms), study.groups, outcomes, bins, study.steady, study.runs)
         self._tolerance = TOLERANCE / 100 if study.whole.size * len(study.terms) < 2e6 else TOLERANCE
@@ -64,12 +66,12 @@ class Penalised:
 
     def _solver(self, objective: Objective) -> PathSolver:
         layout = self.layout if self.penalty.weights != "data" else self._weighted_by_data(objective)
-        solver = PathSolver(objective, self.penalty.norm(layout), self.method)
+        solver = self._new_solver(objective, self.penalty.norm(layout))
         if self._first_strength is None:
             return solver
         first = solver.solve(self._first_strength).coef
         pilot = first * self.study.features.deviation * self.study.features.factor / _negligible(objective)
-        return PathSolver(objective, self.penalty.norm(layout._replace(pilot=pilot)), self.method)
+        return self._new_solver(objective, self.penalty.norm(layout._replace(pilot=pilot)))
 
     def _strengths(self, solver: PathSolver) -> Floats:
         whole = self.study.whole

@@ -1,8 +1,9 @@
 """The settings that Cox, Aalen and PoissonSieve share, and how they turn data into a `Study`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from sojourn.records.features import Features
 from sojourn.records.formula import Formula, columns_of, parse_formula, uses_rest
 from sojourn.records.sources import SAMPLE_WEIGHT, Covariates, Source
 from sojourn.records.spells import Roles, Spells, read_spells
+
+if TYPE_CHECKING:
+    from sojourn.hazards.exposed import Exposed
 
 AnyStudy = TypeVar("AnyStudy", bound=BaseStudy)
 
@@ -86,13 +90,11 @@ class Specification(Estimator[HazardState]):
         names = [f"x{j}" for j in range(matrix.shape[1])] if design is None else design.names
         drugs: list[str] = []
         step = 0.0
-        if self.exposures is not None and self.subject is not None:
-            from sojourn.hazards.exposed import exposed_spells
-
-            arguments = (self.exposures, source, self.subject, spells, matrix[rows], known, self._looks_only_at_events)
-            spells, matrix, rows, drugs, step = exposed_spells(*arguments)
+        make_study: Callable[..., Study] = Study
+        if self.exposures is not None:
+            spells, matrix, rows, drugs, step, make_study = self._exposed(source, spells, matrix[rows], known)
             notes += [f"Exposure features that move continuously are held over steps of {step:.3g}."] * bool(step)
-        study = Study(
+        study = make_study(
             source=source,
             roles=roles,
             spells=spells,
@@ -112,6 +114,12 @@ class Specification(Estimator[HazardState]):
             **self._terms(names, drugs)._asdict(),
         )
         return self._settled(study, known, is_fitting)
+
+    def _exposed(self, source: Source, spells: Spells, matrix: Any, known: HazardState | None) -> "Exposed":
+        from sojourn.hazards.exposed import exposed_spells
+
+        assert self.exposures is not None and self.subject is not None
+        return exposed_spells(self.exposures, source, self.subject, spells, matrix, known, self._looks_only_at_events)
 
     def _settled(self, study: AnyStudy, known: HazardState | None, is_fitting: bool) -> AnyStudy:
         """Fix the scales, the bins and the baseline's form."""

@@ -12,14 +12,17 @@ from sojourn.arrays import Bools, Floats, Ints
 from sojourn.engine.threads import each
 from sojourn.hazards.criterion import Criterion
 from sojourn.hazards.likelihood import Likelihood, Part
+from sojourn.hazards.metrics import ordered_pairs
 from sojourn.hazards.objective import Objective
-from sojourn.hazards.varying import Bins, event_times
+from sojourn.hazards.varying import Bins, Cell, event_times
 from sojourn.records.design import Design
 from sojourn.records.features import Features
 from sojourn.records.folds import Roster, deal_folds
 from sojourn.records.scales import Scales
 from sojourn.records.sources import Source
 from sojourn.records.spells import Roles, Spells
+
+_SAMPLE_ROWS = 20_000
 
 
 class Census(NamedTuple):
@@ -88,9 +91,14 @@ class BaseStudy(ABC):
     def folds(self, count: int, random_state: int) -> Folds:
         """Of whole subjects, with about equal numbers of events."""
 
+    def sample(self, outcome: int, events_a_parameter: float) -> "BaseStudy | None":
+        """A smaller study, if one would give a good first guess for the outcome at a fraction of the cost."""
+        stride = int(min(self.features.length / _SAMPLE_ROWS, events_a_parameter / 200, 25))
+        return self.thinned(stride) if stride >= 4 else None
+
     @abstractmethod
     def thinned(self, stride: int) -> Self:
-        """A study of one row in every `stride`, good for a first guess."""
+        """A study of one row in every `stride`."""
 
     @abstractmethod
     def event_times(self) -> Floats:
@@ -145,6 +153,10 @@ class Study(BaseStudy):
     def thinned(self, stride: int) -> Self:
         rows = np.arange(0, len(self.spells), stride)
         return replace(self, spells=self.spells.take(rows), features=self.features.sample(rows))
+
+    def ordered_pairs(self, cell: Cell, coef: Floats) -> Floats:
+        scores = self.features.times(coef, np.arange(len(coef)), cell.rows) + cell.stays.offset
+        return ordered_pairs(cell.stays, len(self.strata), scores)
 
     def event_times(self) -> Floats:
         return event_times(self.spells, self.bins)

@@ -1,5 +1,6 @@
 """Fits without a penalty, with their errors. Each outcome is a problem of its own."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,6 @@ from sojourn.optimize.uncertainty import Uncertainty
 MAX_PARAMETERS = 2_000
 
 _CHEAP_HESSIAN = 3e5  # rows x terms
-_SAMPLE_ROWS = 20_000
 
 
 class Tied:
@@ -79,14 +79,21 @@ def free_labels(study: BaseStudy) -> Ints:
     return np.cumsum(is_new).reshape(is_new.shape).T - 1
 
 
-def fit_outcome(study: BaseStudy, outcome: int, labels: Ints, robust: bool) -> OutcomeFit:
+def fit_outcome(
+    study: BaseStudy,
+    outcome: int,
+    labels: Ints,
+    robust: bool,
+    start_of: Callable[[BaseStudy, int, Ints], Floats | None],
+) -> OutcomeFit:
     if (size := labels.max(initial=-1) + 1) > MAX_PARAMETERS:
         raise ModelError(
             f"The model has {size:,} coefficients for an outcome, and {MAX_PARAMETERS:,} can be fitted without a "
             "penalty. Add one, such as Lasso, or use fewer terms or bins."
         )
     loss, is_additive = Tied(study.whole, outcome, labels), study.criterion.additive
-    optimum = _least_squares(loss) if is_additive else _maximum_likelihood(study, outcome, labels, loss)
+    start = start_of(study, outcome, labels)
+    optimum = _least_squares(loss) if is_additive else _maximum_likelihood(study, outcome, labels, loss, start)
     if not optimum.converged:
         optimum = optimum._replace(hessian=np.eye(len(optimum.hessian)))
     plain = uncertainty = Uncertainty.at(optimum)
@@ -105,21 +112,21 @@ def _least_squares(loss: Tied) -> Optimum:
     return Optimum(parameters, point.value, np.eye(coordinates.basis.shape[1]), coordinates, True)
 
 
-def _maximum_likelihood(study: BaseStudy, outcome: int, labels: Ints, loss: Tied) -> Optimum:
-    if (near := _from_sample(study, outcome, labels, loss)) is not None:
+def _maximum_likelihood(
+    study: BaseStudy, outcome: int, labels: Ints, loss: Tied, start: Floats | None = None
+) -> Optimum:
+    if start is None and (near := _from_sample(study, outcome, labels, loss)) is not None:
         return minimize(loss, near.parameters, near.coordinates)
     loss.likeness = loss.information(loss.objective.neutral(loss.terms))
     coordinates = Coordinates.whitening(loss.likeness / max(loss.objective.events, 1e-300))
-    return minimize(loss, np.zeros(loss.size), coordinates, most_hessians=10)
+    return minimize(loss, np.zeros(loss.size) if start is None else start, coordinates, most_hessians=10)
 
 
 def _from_sample(study: BaseStudy, outcome: int, labels: Ints, loss: Tied) -> Optimum | None:
     """A sample that determines every parameter gives a start, coordinates and a Hessian at a fraction of the cost."""
     events = loss.objective.events
-    stride = int(min(study.features.length / _SAMPLE_ROWS, events / (200 * max(loss.size, 1)), 25))
-    if stride < 4:
+    if (sample := study.sample(outcome, events / max(loss.size, 1))) is None:
         return None
-    sample = study.thinned(stride)
     rough = _maximum_likelihood(sample, outcome, labels, few := Tied(sample.whole, outcome, labels))
     if not rough.converged or rough.coordinates.void.size or np.linalg.eigvalsh(rough.hessian).min(initial=1) <= FLAT:
         return None
