@@ -18,6 +18,7 @@ from sojourn.engine.progress import watched
 from sojourn.engine.threads import single_threaded_blas
 from sojourn.errors import FitWarning, ModelError, NotFittedError, suggestion
 from sojourn.records.frames import frame_of
+from sojourn.records.recall import Recall
 from sojourn.results.display import as_html, as_text
 from sojourn.results.result import Result
 from sojourn.results.saved import SavedFit, write_fit
@@ -128,8 +129,9 @@ class Estimator(Generic[State]):
         """A copy with checked settings in their declared types; the user's own stay as given, for `clone`."""
         return self.from_settings(self._changed_settings())
 
-    def _keep(self, settings: Self, state: State, result: Result, frame_kind: str) -> Self:
-        self._fitted = _Fitted(settings, state, result, frame_kind)
+    def _keep(self, settings: Self, state: State, result: Result, frame_kind: str, data: tuple[Any, ...] = ()) -> Self:
+        """`data` are the arguments of `fit`, if plots and reports may read them whole again."""
+        self._fitted = _Fitted(settings, state, result, frame_kind, Recall(data))
         if doubts := cautions(result):
             warnings.warn(" ".join(doubts), FitWarning, stacklevel=3)
         return self
@@ -167,6 +169,7 @@ class _Fitted(Generic[Model, State]):
     state: State
     result: Result
     frame_kind: str
+    data: Recall = dataclasses.field(default_factory=Recall)
 
 
 @cache
