@@ -5,6 +5,7 @@ from typing import Any
 
 import sojourn
 
+_WARM_UP_SUBJECTS = 5_000
 _RATES = {
     "viral_load: low -> high": [0.6, 0.3],
     "viral_load: high -> low": [0.9, 0.5],
@@ -45,11 +46,12 @@ def demo(*, subjects: int = 5_000, random_state: int = 0) -> None:
     people = pl.DataFrame({"treated": np.arange(max(subjects, 2)) % 2})
     truth = model.assume(_RATES, _EFFECTS, data=people)
     visits = truth.simulate(people, times=np.arange(0, 5.1, 0.5), random_state=random_state)
+    model.fit(visits.filter(pl.col("id") <= _WARM_UP_SUBJECTS))  # so that the time below is not the compiler's
     began = time.perf_counter()
     model.fit(visits)
     seconds = time.perf_counter() - began
     print(f"{len(people):,} subjects, {len(visits):,} rows. Three components are seen at visits; death is timed.")
-    print(f"Fitted in {seconds:.2f} s; log-likelihood {model.loglik_:.1f}.\n")
+    print(f"Fitted in {seconds:.2f} s, once compiled; log-likelihood {model.loglik_:.1f}.\n")
     _print_beside(truth.summary().to_dicts(), model.summary().to_dicts())
 
 
