@@ -44,6 +44,7 @@ _HOMES = {
     "load": "files",
     "nelson_aalen": "hazards.curves",
     "read_model": "files",
+    "write_table": "results.export",
 }
 __all__ = sorted(_HOMES)
 

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, ClassVar, Generic, Self, TypeVar, cast, get_type_hints
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast, get_type_hints
 
 import msgspec
 
@@ -19,11 +19,15 @@ from sojourn.engine.threads import single_threaded_blas
 from sojourn.errors import FitWarning, ModelError, NotFittedError, suggestion
 from sojourn.records.frames import frame_of
 from sojourn.records.recall import Recall
-from sojourn.results.display import as_html, as_text
+from sojourn.results.display import as_html, as_text, layout_of
+from sojourn.results.export import write_sheets
 from sojourn.results.result import Result
 from sojourn.results.saved import SavedFit, write_fit
 from sojourn.results.summary import cautions, summary_rows
 from sojourn.settings import checked, plain
+
+if TYPE_CHECKING:
+    from sojourn.plots.menu import Plots
 
 State = TypeVar("State", bound=msgspec.Struct)
 
@@ -87,6 +91,32 @@ class Estimator(Generic[State]):
         `print(model)`, or the model as the last line of a notebook's cell, shows it grouped and with the notes.
         """
         return self._frame(summary_rows(self._fit.result, level))
+
+    @property
+    def plot(self) -> "Plots":
+        """The fit's plots, such as `model.plot.forest()`. `model.plot.kinds` lists them."""
+        from sojourn.plots.menu import Plots
+
+        return Plots(self)
+
+    def report(self, path: str | os.PathLike[str], data: Any = None, y: Any = None) -> None:
+        """Write one self-contained HTML page: the estimates, plots, cautions and checks of fit.
+
+        The checks use `data`, by default that of the fit. A loaded fit has none, and without it gives the rest.
+        """
+        from sojourn.report.page import write_report
+
+        self._fit.data.protect(path, data)
+        write_report(self, path, data, y)
+
+    def export(self, path: str | os.PathLike[str], level: float = 0.95) -> None:
+        """Write the summary as a CSV file, or as an xlsx workbook that has the notes too."""
+        result = self._fit.result
+        self._fit.data.protect(path)
+        notes = {"notes": layout_of(result).outline + self.notes_}
+        write_sheets(
+            {"estimates": frame_of(summary_rows(result, level), "polars"), "notes": frame_of(notes, "polars")}, path
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The result, as `sojourn fit --json` prints it."""

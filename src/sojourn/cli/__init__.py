@@ -11,6 +11,7 @@ from sojourn.cli.compare import compare
 from sojourn.cli.demo import demo
 from sojourn.cli.fit import fit
 from sojourn.cli.predict import predict
+from sojourn.cli.report import report
 from sojourn.cli.rows import rows
 from sojourn.cli.simulate import simulate
 from sojourn.errors import FitWarning, SojournError
@@ -18,7 +19,7 @@ from sojourn.errors import FitWarning, SojournError
 app = App(
     name="sojourn", help="Learn event rates from longitudinal records.", version=__version__, help_format="plaintext"
 )
-_COMMANDS: list[Callable[..., object]] = [demo, fit, predict, simulate, compare, rows]
+_COMMANDS: list[Callable[..., object]] = [demo, fit, report, predict, simulate, compare, rows]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 

@@ -7,14 +7,21 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import sojourn
-from sojourn.cli.outputs import check_output
+from sojourn.cli.outputs import check_outputs
 from sojourn.engine.progress import say
 
 NOT_CONVERGED = 3
 
 
 def fit(
-    model: Path, data: Path, /, *, json: Annotated[bool, Parameter(negative=())] = False, out: Path | None = None
+    model: Path,
+    data: Path,
+    /,
+    *,
+    json: Annotated[bool, Parameter(negative=())] = False,
+    out: Path | None = None,
+    report: Path | None = None,
+    table: Path | None = None,
 ) -> int:
     """Fit a model to a table and print the summary.
 
@@ -28,10 +35,14 @@ def fit(
         Print the result as JSON instead; notes go to standard error.
     out
         Save the fit to this file.
+    report
+        Write a report to this HTML file.
+    table
+        Write the estimates to this CSV or xlsx file.
     """
     from sojourn.results.display import printable
 
-    check_output(out, model, data)
+    check_outputs([out, report, table], model, data)
     fitted = sojourn.read_model(model).fit(data)
     if out:
         fitted.save(out)
@@ -39,4 +50,8 @@ def fit(
         for note in fitted.notes_:
             say(printable(note))
     print(dumps(fitted.to_dict(), indent=1, allow_nan=False) if json else fitted)
+    if table:
+        fitted.export(table)
+    if report:
+        fitted.report(report)
     return 0 if fitted.converged_ else NOT_CONVERGED

@@ -15,3 +15,11 @@ def check_output(path: Path | None, *inputs: Path) -> None:
         raise SojournError(f"{path} is one of this command's inputs, and would be lost. Write to another file.")
     if not path.parent.is_dir():
         raise SojournError(f"{path} cannot be written: there is no folder {path.parent}. Create it first.")
+
+
+def check_outputs(paths: list[Path | None], *inputs: Path) -> None:
+    wanted = [path for path in paths if path]
+    for place, path in enumerate(wanted):
+        check_output(path, *inputs)
+        if path.resolve() in map(Path.resolve, wanted[:place]):
+            raise SojournError(f"{path} is named for two outputs, so one would be lost. Give each its own file.")

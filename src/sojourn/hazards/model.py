@@ -49,7 +49,7 @@ class HazardModel(Specification):
                 estimates = settings._unpenalised(study, [free_labels(study)] * len(study.roles.events))
             else:
                 estimates = Estimates.penalised(study, settings._penalised(study).fit())
-            return self._keep(settings, *self._findings(settings, study, estimates))
+            return self._keep(settings, *self._findings(settings, study, estimates), (X, y) * (sample_weight is None))
 
     def path(self, X: Any, y: Any = None, strengths: Any = None, sample_weight: Any = None) -> Path:
         """Solve at many strengths of the penalty; by default, down from the one that leaves nothing penalised in."""
@@ -83,7 +83,7 @@ class HazardModel(Specification):
             study.notes.append("This is a refit of what a penalty selected: errors and p-values ignore that selection.")
             estimates.details["errors"] += ", ignoring selection"
             model = copy.copy(plain)
-            return model._keep(plain, *model._findings(plain, study, estimates))
+            return model._keep(plain, *model._findings(plain, study, estimates), (X, y) * (sample_weight is None))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the loss per subject: higher is better. The loss of Cox is minus the log partial likelihood."""

@@ -68,7 +68,7 @@ class JumpProcess(Questions):
         with self._working():
             state, result, prepared = train(model, data)
         self._roster = prepared.roster()
-        return self._keep(model, state, result, prepared.visits.table.frame_kind)
+        return self._keep(model, state, result, prepared.visits.table.frame_kind, (data,))
 
     def score(self, data: Any, y: None = None) -> float:
         """The mean log-likelihood of a subject in `data`: higher is better."""

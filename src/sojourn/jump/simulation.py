@@ -38,7 +38,7 @@ def simulate(
     for node, cells, chances in zip(graph.nodes, visits.codes[:, visits.starts[:-1]], distributions, strict=True):
         dead = visits.rows[visits.starts[:-1]][node.flagged(node.terminal)[cells]]
         visits.table.refuse(dead, node.name, ", which is terminal, in the first row", "Remove this subject.")
-        first_states.append(_draw(node.members * chances[-1], cells, source))
+        first_states.append(draw_choices(node.members * chances[-1], cells, source))
     plan = Plan(
         starts=visits.starts,
         time=visits.time,
@@ -98,13 +98,13 @@ def _recorded(
     recorded = []
     for index, (node, states) in enumerate(zip(graph.nodes, lines.states.T, strict=True)):
         if node.misclassified:
-            states = np.where(misread, _draw(distributions[index][:-1], states, source), states)
+            states = np.where(misread, draw_choices(distributions[index][:-1], states, source), states)
         shows = seen | dead[index] | (jumper == index) | (node.fully_timed & (alive | ~at_row))
         recorded.append(np.where(shows, states, -1))
     return recorded
 
 
-def _draw(weights: Floats, rows: Ints, source: np.random.Generator) -> Ints:
+def draw_choices(weights: Floats, rows: Ints, source: np.random.Generator) -> Ints:
     """For each of `rows`, a column drawn in proportion to that row of `weights`."""
     cumulative = np.cumsum(weights, axis=1)
     points = source.random(len(rows)) * cumulative[rows, -1]

@@ -4,7 +4,13 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
+
+from sojourn.errors import SojournError
+from sojourn.records.reading import file_and_sheet
+
+_STAMPED_ROWS = 100
 
 
 class Recall:
@@ -19,8 +25,13 @@ class Recall:
 
     @property
     def arguments(self) -> tuple[Any, ...]:
-        """Empty if there were none, or if a file among them has changed."""
+        """Empty if there were none, or if a file or an array among them has changed."""
         return self._arguments if _stamps(self._arguments) == self._stamps else ()
+
+    def protect(self, path: str | os.PathLike[str], *others: Any) -> None:
+        """Refuse to write over the fit's data, or over `others`."""
+        if Path(path).exists() and any(map(Path(path).samefile, _files((*self._arguments, *others)))):
+            raise SojournError(f"{path} holds the data, which would be lost. Write to another file.")
 
 
 def _snapshot(data: Any) -> Any:
@@ -32,10 +43,19 @@ def _snapshot(data: Any) -> Any:
     return data.copy(deep=False) if hasattr(data, "iloc") else data
 
 
-def _stamps(data: Any) -> list[tuple[int, int, int]]:
+def _files(data: Any) -> list[Path]:
     if isinstance(data, tuple):
-        return [stamp for each in data for stamp in _stamps(each)]
+        return [file for each in data for file in _files(each)]
     if not isinstance(data, str | os.PathLike):
         return []
-    files = [file.stat() for file in [Path(data), *sorted(Path(data).rglob("*"))] if file.is_file()]
-    return [(file.st_ino, file.st_size, file.st_mtime_ns) for file in files]
+    path = file_and_sheet(Path(data))[0]
+    return [file for file in [path, *sorted(path.rglob("*.parquet"))] if file.is_file()]
+
+
+def _stamps(data: Any) -> list[Any]:
+    """What an edit in place would change: a file's size and time, or some evenly spaced rows of an array."""
+    if isinstance(data, tuple):
+        return list(map(_stamps, data))
+    if isinstance(values := getattr(data, "data", None) if hasattr(type(data), "nnz") else data, np.ndarray):
+        return [hash(values[:: len(values) // _STAMPED_ROWS + 1].tobytes())]
+    return [(each.st_ino, each.st_size, each.st_mtime_ns) for each in map(Path.stat, _files(data))]

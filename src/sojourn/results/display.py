@@ -17,15 +17,16 @@ class _Line(NamedTuple):
     note: str
 
 
-class _Layout(NamedTuple):
+class Layout(NamedTuple):
     outline: list[str]
     headings: list[str]
     groups: list[tuple[str, list[_Line]]]
     notes: list[str]
+    zeros: list[str]  # a note on the rows that are not shown, if there are any
 
 
 def as_text(result: Result) -> str:
-    layout = _layout(result)
+    layout = layout_of(result)
     lines = [line for _, group in layout.groups for line in group]
     label_width = max((len(line.label) for line in lines), default=0)
     widths = [max(map(len, cells)) for cells in zip(layout.headings, *(line.cells for line in lines), strict=True)]
@@ -37,13 +38,20 @@ def as_text(result: Result) -> str:
     text = [*layout.outline, "", aligned(_Line("", layout.headings, ""))]
     for title, group in layout.groups:
         text += [title] * bool(title) + [aligned(line) for line in group]
-    for note in layout.notes:
+    for note in layout.notes + layout.zeros:
         text += ["", *textwrap.wrap(note, _WIDTH)]
     return "\n".join(map(printable, text))
 
 
 def as_html(result: Result) -> str:
-    layout = _layout(result)
+    layout = layout_of(result)
+    notes = "".join(f"<p>{escape(note)}</p>" for note in layout.notes + layout.zeros)
+    outline = "<br>".join(map(escape, layout.outline))
+    # The classes keep a notebook from reading "$a$" as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore"><p>{outline}</p>{html_table(layout)}{notes}</div>'
+
+
+def html_table(layout: Layout) -> str:
     left, span = 'style="text-align:left"', len(layout.headings)
     rows = ["<th></th>" + "".join(f"<th>{heading}</th>" for heading in layout.headings) + "<th></th>"]
     for title, group in layout.groups:
@@ -51,11 +59,7 @@ def as_html(result: Result) -> str:
         for line in group:
             cells = "".join(f"<td>{escape(cell)}</td>" for cell in line.cells)
             rows.append(f"<td {left}>{escape(line.label)}</td>{cells}<td {left}>{escape(line.note)}</td>")
-    table = "".join(f"<tr>{row}</tr>" for row in rows)
-    notes = "".join(f"<p>{escape(note)}</p>" for note in layout.notes)
-    outline = "<br>".join(map(escape, layout.outline))
-    # The classes keep a notebook from reading "$a$" as mathematics.
-    return f'<div class="tex2jax_ignore mathjax_ignore"><p>{outline}</p><table>{table}</table>{notes}</div>'
+    return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
 
 
 def printable(text: str) -> str:
@@ -63,20 +67,28 @@ def printable(text: str) -> str:
     return "".join(mark if mark.isprintable() or mark == "\n" else repr(mark)[1:-1] for mark in text)
 
 
-def _layout(result: Result) -> _Layout:
+def details_of(result: Result) -> dict[str, str]:
+    """The details that are single numbers or words."""
+    return {
+        name.replace("_", " "): _number(value, 4) if isinstance(value, float) else str(value)
+        for name, value in result.details.items()
+        if isinstance(value, str | int | float)
+    }
+
+
+def p_text(p: Any) -> str:
+    return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def layout_of(result: Result) -> Layout:
     counts = ", ".join(f"{count:,} {noun}" for noun, count in result.counts.items())
     facts = [] if result.loglik is None else [f"log-likelihood {result.loglik:.3f}"]
     facts.append("converged" if result.converged else "NOT CONVERGED")
-    facts += [
-        f"{name.replace('_', ' ')} {_number(value, 4) if isinstance(value, float) else value}"
-        for name, value in result.details.items()
-        if isinstance(value, str | int | float)
-    ]
-    rows = _steps(parameter_rows(result, level=0.95))
+    facts += [f"{name} {value}" for name, value in details_of(result).items()]
+    rows = joined_steps(parameter_rows(result, level=0.95))
     shown = [row for row in rows if not (row["estimate"] == 0 and row["se"] is None and not row.get("note"))]
     notes = cautions(result) + result.notes
-    if len(shown) < len(rows):
-        notes.append(f"Not shown: {len(rows) - len(shown):,} coefficients that are exactly 0.")
+    zeros = [f"Not shown: {len(rows) - len(shown):,} coefficients that are exactly 0."] * (len(shown) < len(rows))
     scales = {"hazard_ratio": "HR", "rate": "rate", "probability": "prob."}
     scale = " / ".join(name for key, name in scales.items() if any(key in row for row in shown))
     headings = [scale] * bool(scale) + ["95% interval", "estimate", "se", "p"]
@@ -85,10 +97,10 @@ def _layout(result: Result) -> _Layout:
     if lines and not any(line.cells[-2] for line in lines):  # with no errors there are no intervals or p-values
         for cells in [headings, *(line.cells for line in lines)]:
             cells[-4:] = [cells[-3]]
-    return _Layout([f"{result.model}: {counts}", *_lines(facts)], headings, groups, notes)
+    return Layout([f"{result.model}: {counts}", *_lines(facts)], headings, groups, notes, zeros)
 
 
-def _steps(rows: list[Row]) -> list[Row]:
+def joined_steps(rows: list[Row]) -> list[Row]:
     """Join neighbouring pieces of time that have the very same estimate."""
     joined: list[Row] = []
     for row in rows:
@@ -112,9 +124,8 @@ def _lines(facts: list[str]) -> list[str]:
 def _line(row: Row, has_scale: bool) -> _Line:
     value = next((row[key] for key in ("hazard_ratio", "rate", "probability") if key in row), None)
     interval = "" if row["lower"] is None else f"{_number(row['lower'])} to {_number(row['upper'])}"
-    p: Any = row.get("p_value")
-    p_text = "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
-    cells = [_number(value)] * has_scale + [interval, _number(row["estimate"]), _number(row["se"]), p_text]
+    cells = [interval, _number(row["estimate"]), _number(row["se"]), p_text(row.get("p_value"))]
+    cells = [_number(value)] * has_scale + cells
     return _Line(label_of(row), cells, str(row.get("note") or ""))
 
 

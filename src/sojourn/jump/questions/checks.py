@@ -28,15 +28,22 @@ def observed_pairs(subjects: Subjects) -> dict[str, Any]:
 
 
 def prevalence(subjects: Subjects, times: Any, outcomes: Outcomes) -> dict[str, Any]:
-    """The living are counted in their last state seen. The observed shares weigh them by Kaplan and Meier's survival.
-
-    Plain shares would overstate death, since the dead stay in the count while the living drop out.
-    """
-    times, visits, graph = _times(subjects, times), subjects.visits, outcomes.graph
-    fresh = subjects.as_at_first_rows()
+    times, fresh = _times(subjects, times), subjects.as_at_first_rows()
     query = fresh.future(fresh.begins[:, None] + times, looks_back=False)
     expected = subjects.answerer.ask(query, outcomes, lambda each: each.states[:, 1:], is_share=True)[0].mean(axis=0)
+    counts, observed = observed_shares(subjects, times, outcomes)
+    labels = {name: each._replace(codes=np.tile(each.codes, len(times))) for name, each in outcomes.labels().items()}
+    values = {"count": counts.ravel().astype(int), "observed": observed.ravel(), "expected": expected.ravel()}
+    return {"time": times.repeat(len(outcomes))} | labels | values
 
+
+def observed_shares(subjects: Subjects, times: Floats, outcomes: Outcomes) -> tuple[Floats, Floats]:
+    """Counts and shares, as (times, outcomes). The living are counted in their last state seen.
+
+    The shares weigh them by Kaplan and Meier's survival. Plain shares would overstate death, since the dead stay in
+    the count while the living drop out.
+    """
+    visits, graph = subjects.visits, outcomes.graph
     last_seen = np.full(visits.codes.shape, -1)
     for states, node, cells in zip(last_seen, graph.nodes, visits.codes, strict=True):
         states[:] = np.append(cells, 0)[visits.latest((cells > 0) & (cells <= len(node.states)))] - 1
@@ -58,9 +65,7 @@ def prevalence(subjects: Subjects, times: Any, outcomes: Outcomes) -> dict[str, 
             counts[place] += living + np.bincount(at_last[is_dead], minlength=len(outcomes))
             observed[place] += alive * living / max(living.sum(), 1) + np.bincount(at_last, drops, len(outcomes))
         observed[place] *= np.nan if time > length.max() else 1.0
-    labels = {name: each._replace(codes=np.tile(each.codes, len(times))) for name, each in outcomes.labels().items()}
-    values = {"count": counts.ravel().astype(int), "observed": observed.ravel(), "expected": expected.ravel()}
-    return {"time": times.repeat(len(outcomes))} | labels | values
+    return counts, observed
 
 
 def survival_check(subjects: Subjects, times: Any, level: float) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""A fit as one page that can be passed on. `docs/reports.md` says what it holds."""
