@@ -52,9 +52,16 @@ def inlined(function: Function) -> Function:
 @cache
 def _digest(file: Path) -> str:
     """Fingerprint a source file and the package's modules that it imports, directly or not."""
-    source = file.read_text(encoding="utf-8")
-    imported = (_PACKAGE / f"{module.replace('.', '/')}.py" for module in _OWN_IMPORT.findall(source))
-    return hashlib.sha256("".join([source, *map(_digest, imported)]).encode()).hexdigest()[:16]
+    files = [file]
+    for each in files:
+        imported = (_PACKAGE / f"{module.replace('.', '/')}.py" for module in _OWN_IMPORT.findall(_source(each)))
+        files += [path for path in imported if path not in files and path.is_file()]
+    return hashlib.sha256("".join(map(_source, files)).encode()).hexdigest()[:16]
+
+
+@cache
+def _source(file: Path) -> str:
+    return file.read_text(encoding="utf-8")
 
 
 class _CompilationNotice(event.Listener):

@@ -8,7 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, reduce
 from typing import Any, TypeVar
 
@@ -24,6 +24,8 @@ _this_thread = threading.local()
 
 def thread_count() -> int:
     """The cores that this process may use, unless SOJOURN_THREADS says otherwise."""
+    if allowed := getattr(_this_thread, "allowed", None):
+        return int(allowed)
     if wanted := os.environ.get("SOJOURN_THREADS"):
         if not wanted.isdecimal() or int(wanted) < 1:
             raise ModelError(f'SOJOURN_THREADS is "{wanted}". Set it to a whole number, 1 or more, or unset it.')
@@ -31,8 +33,21 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def each(work: Callable[[Part], Sums], parts: Sequence[Part]) -> Iterator[Sums]:
-    """Yield `work(part)` in order, computed on all threads. Inside such work it is a plain loop."""
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    """Overrule `thread_count` on this thread."""
+    _this_thread.allowed = count
+    try:
+        yield
+    finally:
+        _this_thread.allowed = None
+
+
+def each(work: Callable[[Part], Sums], parts: Sequence[Part], at_once: int = 1_000) -> Iterator[Sums]:
+    """Yield `work(part)` in order, computed on all threads. Inside such work it is a plain loop.
+
+    No more than `at_once` parts are begun and not yet taken.
+    """
     threads = thread_count()
     if len(parts) < 2 or threads == 1 or getattr(_this_thread, "is_worker", False):
         yield from map(work, parts)
@@ -42,7 +57,7 @@ def each(work: Callable[[Part], Sums], parts: Sequence[Part]) -> Iterator[Sums]:
     try:
         for part in parts:
             running.append(pool.submit(work, part))
-            if len(running) > 4 * threads:  # bounds the results that wait to be taken
+            if len(running) >= min(4 * threads, at_once):
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
@@ -52,11 +67,12 @@ def each(work: Callable[[Part], Sums], parts: Sequence[Part]) -> Iterator[Sums]:
 
 
 def total(work: Callable[[Part], Sums], parts: Sequence[Part]) -> Sums:
-    """Add `work(part)` over the parts. It returns a number, an array, None, or a (named) tuple of these."""
+    """Add `work(part)` over the parts."""
     return add(each(work, parts))
 
 
 def add(sums: Iterable[Sums]) -> Sums:
+    """Add None, numbers, arrays or whatever else has +. Lists are joined, and tuples added field by field."""
     return reduce(_plus, sums)
 
 

@@ -75,7 +75,8 @@ class _Table(NamedTuple):
     def read(cls, data: Any, time: str, event: str, entry: str | None, by: Any, weights: str | None) -> "_Table":
         roles = Roles(time, [event], entry, strata=[by] if isinstance(by, str) else by or [], weights=weights)
         source = Source.open(data, wanted=roles.columns)
-        spells, groups, _ = read_spells(source, roles, {})
+        spells, groups, omissions = read_spells(source, roles, {})
+        omissions.require_rows(source.table.name)
         table = risk_table(next(Bins().cells(spells, 0)).stays, len(groups))
         return cls(*table, groups if by else None, not (spells.weight % 1).any(), source.table.frame_kind)
 

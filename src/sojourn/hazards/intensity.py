@@ -91,7 +91,9 @@ def conditional_intensity(
     if len(names) > 2:
         raise ModelError(f"{len(names)} covariates need more data than exist without a model. Use two at most, or Cox.")
     source = Source.open(data, wanted=[time, event, *names])
-    spells, _, _ = read_spells(source, Roles(time, [event], entry), {name: source.table.empty(name) for name in names})
+    empty = {name: source.table.empty(name) for name in names}
+    spells, _, omissions = read_spells(source, Roles(time, [event], entry), empty)
+    omissions.require_rows(source.table.name)
     if window is None:
         grid, _, at_risk = risk_table(next(Bins().cells(spells, 0)).stays, 1)
         window = default_window(grid.times[1:], at_risk[1:])

@@ -12,6 +12,7 @@ from sojourn.arrays import Bools, Floats, Ints
 from sojourn.errors import DataError, FitWarning, ModelError, listed
 from sojourn.hazards.estimates import Estimates
 from sojourn.hazards.objective import Objective
+from sojourn.hazards.opening import Given
 from sojourn.hazards.penalised import Penalised
 from sojourn.hazards.specification import Specification, is_nuclear
 from sojourn.hazards.state import Baseline, HazardState, Smooth, held, shareable
@@ -21,7 +22,7 @@ from sojourn.hazards.varying import Bins
 from sojourn.optimize.norms import Norm
 from sojourn.optimize.proximal import PathSolver
 from sojourn.optimize.tuning import CrossValidation, checked_strengths
-from sojourn.records.folds import Roster
+from sojourn.records.partitioning import Means
 from sojourn.results.result import Result, Row, finite
 
 
@@ -36,29 +37,48 @@ class Path(NamedTuple):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class HazardModel(Specification):
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        memory: str | int | None = None,
+        client: Any = None,
+        checkpoint: Any = None,
+    ) -> Self:
         """Fit to a table, or to covariates `X` and outcomes `y`.
 
         `X` is a frame, a file, an array or a sparse matrix. `y` is scikit-survival's structured array, or a frame
-        with the columns that the settings name.
+        with the columns that the settings name. A table is streamed within a `memory` budget such as "2GB", or fitted
+        by the workers of a Dask `client`. A fit that is stopped resumes from its `checkpoint` file.
         """
-        settings = self._checked()
+        settings, given = self._checked(), Given(X, y, sample_weight, Means(memory, client, checkpoint))
         with self._working():
-            study = settings._study(X, y, sample_weight)
+            study = given.study(settings)
             if not settings._is_penalised:
                 estimates = settings._unpenalised(study, [free_labels(study)] * len(study.roles.events))
             else:
                 estimates = Estimates.penalised(study, settings._penalised(study).fit())
-            return self._keep(settings, *self._findings(settings, study, estimates), (X, y) * (sample_weight is None))
+            return self._keep(settings, *self._findings(settings, study, estimates), given.at_hand(study))
 
-    def path(self, X: Any, y: Any = None, strengths: Any = None, sample_weight: Any = None) -> Path:
+    def path(
+        self,
+        X: Any,
+        y: Any = None,
+        strengths: Any = None,
+        sample_weight: Any = None,
+        *,
+        memory: str | int | None = None,
+        client: Any = None,
+    ) -> Path:
         """Solve at many strengths of the penalty; by default, down from the one that leaves nothing penalised in."""
         settings = self._checked()
         with self._working():
             wanted = None if strengths is None else checked_strengths(strengths)
             if settings.penalty is None:
                 raise ModelError("A path needs a penalty. Set one, such as penalty=Lasso().")
-            study = settings._study(X, y, sample_weight)
+            study = Given(X, y, sample_weight, Means(memory, client)).study(settings)
             chosen, solutions = settings._penalised(study).path(wanted)
             coefs, converged = np.empty((len(chosen), *study.whole.shape)), np.empty(len(chosen), bool)
             for position, solution in solutions:
@@ -68,7 +88,9 @@ class HazardModel(Specification):
             warnings.warn(f"The path did not converge at {listed(chosen[~converged], quote='')}.", FitWarning, 2)
         return Path(chosen, settings._shaped(coefs), study.terms, converged)
 
-    def refit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def refit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, memory: str | int | None = None, client: Any = None
+    ) -> Self:
         """A new fit, with errors and no penalty, of the terms and steps that this one selected.
 
         Its errors ignore the selection, so they are too small unless the data are new.
@@ -76,23 +98,23 @@ class HazardModel(Specification):
         settings, state = self._usable()
         if is_nuclear(settings.penalty):
             raise ModelError("A nuclear penalty selects no terms or steps, so there is nothing to refit.")
-        plain = replace(settings, penalty=None)
+        plain, given = replace(settings, penalty=None), Given(X, y, sample_weight, Means(memory, client))
         with self._working():
-            study = plain._study(X, y, sample_weight, state, is_fitting=True)
+            study = given.study(plain, state, is_fitting=True)
             estimates = plain._unpenalised(study, [_selected(own, study) for own in np.asarray(state.coefficients)])
             study.notes.append("This is a refit of what a penalty selected: errors and p-values ignore that selection.")
             estimates.details["errors"] += ", ignoring selection"
             model = copy.copy(plain)
-            return model._keep(plain, *model._findings(plain, study, estimates), (X, y) * (sample_weight is None))
+            return model._keep(plain, *model._findings(plain, study, estimates), given.at_hand(study))
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, memory: str | int | None = None, client: Any = None
+    ) -> float:
         """Minus the loss per subject: higher is better. The loss of Cox is minus the log partial likelihood."""
         settings, state = self._usable()
         with self._working():
-            study = settings._study(X, y, sample_weight, state)
-            trained: Roster | None = getattr(self, "_roster", None)
-            if trained is not None:
-                study.refuse_split(trained)
+            given = Given(X, y, sample_weight, Means(memory, client))
+            study = given.study(settings, state, trained=getattr(self, "_roster", None))
             return -self._held_out_loss(study) / study.n
 
     @property

@@ -109,6 +109,13 @@ class Risks(SlotProfile):
         """The events that each slot shares out among its rows. Not to be written to."""
         return self._with_ties(0)
 
+    def masses(self) -> Floats:
+        """What each slot expects of a unit of risk."""
+        masses = (self.hazard if self.ties is None else self.counts) * self.inverse
+        if self.ties is not None:
+            masses[self.ties.slots] = self.ties.sums[0] * self.inverse[self.ties.slots]
+        return masses
+
     def between(self, sums: Sums) -> Floats:
         means, own = sums
         if self.ties is None:
@@ -135,18 +142,18 @@ class Risks(SlotProfile):
         with np.errstate(over="ignore"):
             variances = self._with_ties(2) * self.inverse
             variances *= self.inverse
-        return Increments(self.hazard * self.inverse, np.minimum(variances, 1e300, out=variances))
+        return Increments(self.masses(), np.minimum(variances, 1e300, out=variances))
 
     def pooled(self, firsts: Ints) -> "Risks":
-        hazard, ties = self.hazard, None
-        inverse = np.add.reduceat(hazard * self.inverse, firsts) / np.maximum(np.add.reduceat(hazard, firsts), 1e-300)
-        counts = np.add.reduceat(self.counts, firsts)
+        masses, counts = np.add.reduceat(self.masses(), firsts), np.add.reduceat(self.counts, firsts)
+        ties = None
         if self.ties is not None:
             runs, places = np.unique(np.searchsorted(firsts, self.ties.slots, "right") - 1, return_index=True)
             sums = np.add.reduceat(self.ties.sums, places, axis=1)
             sums[[0, 2]] += np.maximum(counts[runs] - np.add.reduceat(self.counts[self.ties.slots], places), 0)
             ties = Ties(runs, sums, 0.0)
-        return Risks(counts, self.value, lambda: inverse, ties)
+        hazard = Risks(counts, 0.0, self._inverse, ties).hazard
+        return Risks(counts, self.value, lambda: masses / np.maximum(hazard, 1e-300), ties)
 
     def within(self, slots: slice) -> "Risks":
         ties = None

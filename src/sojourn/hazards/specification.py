@@ -76,12 +76,10 @@ class Specification(Estimator[HazardState]):
         self._refuse_mismatches()
         source = self._source(X, y, sample_weight)
         roles = self._roles(source)
-        if known is None:
-            covariates = Covariates.from_formula(source, self.covariates, roles.columns)
-        else:
-            covariates = self._known_covariates(source, known)
+        covariates = self._covariates_in(source, roles, known)
         ranked = isinstance(self.varying, OverEvents)
-        spells, strata, notes = read_spells(source, roles, covariates.empty_cells(), ranked)
+        spells, strata, omissions = read_spells(source, roles, covariates.empty_cells(), ranked)
+        notes = omissions.notes(source.table.name)
         if is_fitting:
             require_events(source.holding(roles.events[0]).name, roles, spells.events.sum(axis=1), len(spells), notes)
         self._check_rows(source, roles, spells)
@@ -163,14 +161,24 @@ class Specification(Estimator[HazardState]):
             steady = ~np.isin(np.arange(len(names)), varied)
         return Terms(names, runs, np.cumsum(is_new) - 1, steady)
 
+    def _covariates_in(self, source: Source, roles: Roles, known: HazardState | None) -> Covariates:
+        if known is None:
+            return Covariates.from_formula(source, self.covariates, roles.columns)
+        return self._known_covariates(source, known)
+
     def _known_covariates(self, source: Source, known: HazardState) -> Covariates:
         added = sum(len(own) for _, own in self.exposures.terms(known.drugs)) if self.exposures else 0
         return Covariates.from_design(source, known.design, len(known.terms) - added)
 
-    def _source(self, X: Any, y: Any = None, sample_weight: Any = None) -> Source:
-        named = [self.time, *names_in(self.event), self.entry, self.subject, *names_in(self.strata)]
+    @property
+    def _columns(self) -> list[str]:
+        """Those that the settings name."""
+        roles = [self.time, *names_in(self.event), self.entry, self.subject, *names_in(self.strata)]
         used = [] if uses_rest(self.covariates) else columns_of(parse_formula(self.covariates))
-        source = Source.open(X, y, sample_weight, [*filter(None, named), *used])
+        return [*filter(None, [*roles, self.weights, self.offset, self.cluster]), *used]
+
+    def _source(self, X: Any, y: Any = None, sample_weight: Any = None) -> Source:
+        source = Source.open(X, y, sample_weight, self._columns)
         if source.prescriptions is not None and self.exposures is None:
             raise ModelError("The data is a pair, as (rows, prescriptions), but there are no exposures. Set them.")
         return source

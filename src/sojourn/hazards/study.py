@@ -111,9 +111,6 @@ class BaseStudy(ABC):
     @abstractmethod
     def roster(self) -> Roster | None: ...
 
-    @abstractmethod
-    def refuse_split(self, trained: Roster) -> None: ...
-
 
 @dataclass(frozen=True, kw_only=True)
 class Study(BaseStudy):
@@ -166,9 +163,6 @@ class Study(BaseStudy):
 
     def roster(self) -> Roster | None:
         return roster_of(self.source, self.roles, self.spells)
-
-    def refuse_split(self, trained: Roster) -> None:
-        refuse_split(self.source, self.roles, self.spells, trained)
 
 
 def roster_of(source: Source, roles: Roles, spells: Spells) -> Roster | None:

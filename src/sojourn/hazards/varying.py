@@ -12,6 +12,7 @@ from sojourn.errors import DataError, ModelError
 from sojourn.hazards.grids import Stays
 from sojourn.records.features import Features, Rows, count_of, listed_rows
 from sojourn.records.spells import Spells, in_gap_time
+from sojourn.records.times import Merges
 from sojourn.results.result import Row
 from sojourn.settings import Choice
 
@@ -97,6 +98,7 @@ class Bins:
 
     def __init__(self, cuts: Sequence[float] = (), ranks: int = 0, gap_time: bool = False) -> None:
         self.cuts, self.ranks, self.gap_time = list(cuts), ranks, gap_time
+        self.merges: dict[int, Merges] = {}  # of each outcome's gap times, where the rows are in partitions
 
     def __len__(self) -> int:
         return self.ranks or len(self.cuts) + 1
@@ -115,7 +117,7 @@ class Bins:
         at_risk = spells.at_risk[outcome] if kept is None else spells.at_risk[outcome] & kept
         order = None
         if self.gap_time:
-            spells, order = in_gap_time(spells, outcome)
+            spells, order = in_gap_time(spells, outcome, self.merges.get(outcome))
             at_risk = at_risk[order]
         for index in range(len(self)):
             low, high = self.limits(index)
@@ -156,5 +158,7 @@ def _compact(chosen: Bools) -> slice | Ints:
 
 def event_times(spells: Spells, bins: Bins) -> Floats:
     """When the events of all outcomes happen, on the bins' clock."""
-    clocks = (in_gap_time(spells, k)[0] if bins.gap_time else spells for k in range(len(spells.events)))
+    clocks = (
+        in_gap_time(spells, k, bins.merges.get(k))[0] if bins.gap_time else spells for k in range(len(spells.events))
+    )
     return np.concatenate([each.stop[each.events[k]] for k, each in enumerate(clocks)])

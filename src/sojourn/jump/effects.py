@@ -12,7 +12,7 @@ from sojourn.jump.constraints import Fixed, Shared
 from sojourn.jump.graph import Graph
 from sojourn.jump.visits import Visits
 from sojourn.optimize.penalties import stem_of
-from sojourn.records.design import Coding, Design, learn_design
+from sojourn.records.design import Coding, Design, Sighting, coding_of, design_of, variables_of
 from sojourn.records.formula import Formula, Term, Variable, parse_formula, uses_rest
 from sojourn.records.scales import Typical
 
@@ -70,7 +70,15 @@ def lay_effects(
     for k, transition in enumerate(graph.transitions):
         formula = tuple(term for term in terms[k] if not any(each.text in unchanging for each in term))
         if formula not in designs:
-            designs[formula] = learn_design(formula, visits.table, sources, levels)
+            designs[formula] = design_of(
+                formula,
+                {
+                    each: Coding(each, tuple(levels[each.text]))
+                    if each.text in levels
+                    else coding_of(each, [Sighting.of(each, visits.table, sources)])
+                    for each in variables_of(formula)
+                },
+            )
         design = designs[formula]
         for name, column in zip(design.names, design.columns, strict=True):
             given, parts = [], []

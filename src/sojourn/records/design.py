@@ -1,22 +1,22 @@
 """Terms as columns of numbers. Levels and knots are fixed once, so that new data is coded as the old was."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from math import prod
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from sojourn.arrays import Floats, Ints
+from sojourn.arrays import Floats
 from sojourn.errors import DataError, ModelError, listed
 from sojourn.records.cells import spelled
 from sojourn.records.formula import Term, Variable
+from sojourn.records.portions import Excerpt, Rows, rows_in
 from sojourn.records.table import Table, folded
 
 MAX_LEVELS = 1_000
 MAX_ADDED_COLUMNS = 20_000
-
-Rows = Ints | Mapping[str, Ints]  # the table's rows to use: the same for all columns, or for each its own
 
 
 class Coding(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -62,16 +62,44 @@ class Design(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return matrix
 
 
-def learn_design(
-    terms: Sequence[Term], table: Table, rows: Rows, factors: Mapping[str, Sequence[str]] | None = None
-) -> Design:
-    """Fix the coding of `terms` on `rows`. `factors` gives the levels of variables that are not read from the table."""
-    positions = {variable: i for i, variable in enumerate(dict.fromkeys(each for term in terms for each in term))}
-    factors = factors or {}
-    codings = [
-        Coding(variable, tuple(factors[variable.text])) if variable.text in factors else _coding(variable, table, rows)
-        for variable in positions
-    ]
+class Sighting(NamedTuple):
+    """What some rows show of a variable."""
+
+    excerpt: Excerpt | None  # None for plain numbers
+    votes: int  # the number of rows if they look like categories, and minus that if not
+
+    @classmethod
+    def of(cls, variable: Variable, table: Table, rows: Rows) -> "Sighting":
+        expression = variable.expression
+        if expression.spline_columns:
+            return cls(Excerpt.of_all(table, expression.columns, rows), 0)
+        column = expression.columns[0]
+        if not expression.is_factor and (variable.computed or not table.is_text(column)):
+            return cls(None, 0 if variable.computed or table.empty(column).all() else -len(table))
+        excerpt = Excerpt.of_distinct(table, [column], rows_in(column, rows), MAX_LEVELS + 1)
+        return cls(excerpt, len(table) if expression.is_factor or table.is_factor(column) else -len(table))
+
+
+def variables_of(terms: Iterable[Term]) -> list[Variable]:
+    return list(dict.fromkeys(each for term in terms for each in term))
+
+
+def coding_of(variable: Variable, sightings: Sequence[Sighting]) -> Coding:
+    """From what each partition shows."""
+    excerpts = [each.excerpt for each in sightings if each.excerpt]
+    if not excerpts or sum(each.votes for each in sightings) < 0:
+        return Coding(variable)
+    return _coding(variable, *Excerpt.joined(excerpts))
+
+
+def learn_design(terms: Sequence[Term], table: Table, rows: Rows) -> Design:
+    """Fix the coding of `terms` on `rows`."""
+    return design_of(terms, {each: coding_of(each, [Sighting.of(each, table, rows)]) for each in variables_of(terms)})
+
+
+def design_of(terms: Sequence[Term], known: Mapping[Variable, Coding]) -> Design:
+    positions = {variable: i for i, variable in enumerate(variables_of(terms))}
+    codings = [known[variable] for variable in positions]
     present = {frozenset(term) for term in [(), *terms]}
     columns: list[list[tuple[int, int]]] = []
     for term in terms:
@@ -99,10 +127,8 @@ def _coding(variable: Variable, table: Table, rows: Rows) -> Coding:
         if len(knots) < 2:
             raise DataError(f"{table.name}: {variable.text} needs a column that varies. Remove the term.")
         return Coding(variable, knots=(*knots[:1] * 3, *knots, *knots[-1:] * 3))
-    if not (expression.is_factor or (not variable.computed and table.is_factor(column))):
-        return Coding(variable)
     codes, levels = table.labels(column)
-    levels = [levels[code] for code in np.flatnonzero(np.bincount(codes[_rows_of(column, rows)]))]
+    levels = [levels[code] for code in np.flatnonzero(np.bincount(codes[rows_in(column, rows)]))]
     if len(levels) > MAX_LEVELS:
         raise DataError(
             f"{table.name}: {column} has {len(levels):,} different values ({listed(levels, 3)}), and a factor may "
@@ -139,7 +165,7 @@ def _values(coding: Coding, table: Table, rows: Rows) -> np.ndarray:
         known = {folded(level): i for i, level in enumerate(coding.levels)}
         known |= {level: i for i, level in enumerate(coding.levels)}
         recoded = np.array([known.get(level, known.get(folded(level), -1)) for level in levels] + [-1])
-        used = _rows_of(column, rows)
+        used = rows_in(column, rows)
         values = recoded[codes[used]]
         remedy = f"Use one of {listed(coding.levels)}, or fit again with this level."
         table.refuse(used[values < 0], column, ", a level that the fit has not seen", remedy)
@@ -155,16 +181,12 @@ def _values(coding: Coding, table: Table, rows: Rows) -> np.ndarray:
 def _computed(variable: Variable, table: Table, rows: Rows) -> Floats:
     def numbers(column: str) -> Floats:
         remedy = f"Correct it or leave the cell empty; if the column holds categories, write C({column})."
-        return table.numbers(column, remedy)[_rows_of(column, rows)]
+        return table.numbers(column, remedy)[rows_in(column, rows)]
 
     with np.errstate(all="ignore"):
         values: Floats = variable.expression.compute(numbers)
     if variable.computed:
         column = variable.expression.columns[0]
-        bad = _rows_of(column, rows)[~np.isfinite(values)]
+        bad = rows_in(column, rows)[~np.isfinite(values)]
         table.refuse(bad, column, f", so {variable.text} is not a finite number", "Correct it, or change the formula.")
     return values
-
-
-def _rows_of(column: str, rows: Rows) -> Ints:
-    return rows[column] if isinstance(rows, Mapping) else rows

@@ -56,6 +56,10 @@ class Roster(NamedTuple):
         np.add.at(digests, subjects, pl.Series(times).cast(pl.Float32).hash().to_numpy())
         return cls(ids.cast(pl.String).hash().to_numpy(), digests)
 
+    @classmethod
+    def joined(cls, rosters: list["Roster"]) -> "Roster":
+        return cls._make(map(np.concatenate, zip(*rosters, strict=True)))
+
     def refuse_split(self, other: "Roster", table: Table, first_rows: Ints) -> None:
         """Refuse subjects of `other` who are here too, with other rows."""
         _, here, there = np.intersect1d(self.ids, other.ids, return_indices=True)

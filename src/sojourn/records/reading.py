@@ -16,13 +16,13 @@ import polars as pl
 from sojourn.errors import DataError
 from sojourn.records.cells import spelled
 from sojourn.records.packages import PACKAGES, read_package
+from sojourn.records.parquet import PARQUET, ParquetFiles
 from sojourn.records.table import Table
 from sojourn.records.text import read_text
 from sojourn.records.workbooks import WORKBOOKS, read_workbook
 
 MAX_UNZIPPED_BYTES = 4 << 30
 STANDARD_INPUT = "-"
-_PARQUET = (".parquet", ".pq")
 _CHUNK = 1 << 24
 
 
@@ -51,7 +51,7 @@ def file_and_sheet(source: str | os.PathLike[str]) -> tuple[Path, str | None]:
 
 def is_text_file(path: Path) -> bool:
     """Whether a path is an unzipped text table on disk, which can be read in parts."""
-    return path.is_file() and path.suffix.lower() not in (*_PARQUET, *WORKBOOKS, *PACKAGES, ".gz")
+    return path.is_file() and path.suffix.lower() not in (*PARQUET, *WORKBOOKS, *PACKAGES, ".gz")
 
 
 def _from_polars(frame: pl.DataFrame, name: str, first_row: int, frame_kind: str = "pandas") -> Table:
@@ -82,11 +82,8 @@ def _read_path(source: str | os.PathLike[str], wanted: Collection[str]) -> Table
             return read_text(name, _unzipped(name, _piped(sys.stdin)), wanted)
         path, sheet = file_and_sheet(source)
         suffix = path.suffix.lower()
-        if path.is_dir() or suffix in _PARQUET:
-            files = sorted(path.rglob("*.parquet")) if path.is_dir() else [path]
-            if not files:
-                raise DataError(f"{path} is a folder with no .parquet files. Give the path of the table itself.")
-            return _from_polars(pl.read_parquet(files, glob=False), name, first_row=1)
+        if path.is_dir() or suffix in PARQUET:
+            return _from_polars(ParquetFiles.open(path).frame(), name, first_row=1)
         if suffix in WORKBOOKS:
             return read_workbook(path, sheet, wanted)
         if suffix in PACKAGES:

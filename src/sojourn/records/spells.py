@@ -1,5 +1,6 @@
 """Rows at risk on (entry, time], checked and sorted."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -11,8 +12,7 @@ from sojourn.arrays import Bools, Floats, Ints
 from sojourn.engine.kernel import kernel
 from sojourn.errors import DataError, counted, listed
 from sojourn.records.sources import Source
-
-TIME_TOLERANCE = 1.5e-8
+from sojourn.records.times import TIME_TOLERANCE, Merges, merged_times
 
 
 class Roles(NamedTuple):
@@ -78,13 +78,43 @@ class Spells:
         return rows
 
 
+class Omissions(NamedTuple):
+    """Counts of rows, which add over partitions."""
+
+    rows: int
+    kept: int
+    reasons: Counter[str]
+
+    def require_rows(self, name: str) -> None:
+        if not self.kept:
+            raise DataError(f"{name} has no complete row{': it has ' + self._account if self.reasons else ''}.")
+
+    def notes(self, name: str) -> list[str]:
+        self.require_rows(name)
+        return [f"Left out {self.rows - self.kept:,} of {self.rows:,} rows: {self._account}."] * bool(self.reasons)
+
+    @property
+    def _account(self) -> str:
+        return listed((f"{counted(count, 'row')} where {why}" for why, count in self.reasons.items()), quote="")
+
+
 class Reading(NamedTuple):
     spells: Spells
     strata: list[str]
-    notes: list[str]
+    omissions: Omissions
 
 
-def read_spells(source: Source, roles: Roles, empty_cells: Mapping[str, Bools], ranked: bool = False) -> Reading:
+def incomplete_rows(source: Source, roles: Roles, empty_cells: Mapping[str, Bools], subject: Ints) -> dict[str, Bools]:
+    """By the reason for leaving them out."""
+    empty = {column: source.holding(column).empty(column) for column in roles.columns if column != roles.subject}
+    empty |= {roles.subject: subject < 0} if roles.subject else {}
+    reasons = {f"{column} is empty": cells for column, cells in (empty | dict(empty_cells)).items() if cells.any()}
+    return reasons | {f"{roles.weights} is 0": number_column(source, roles.weights, 1.0) == 0}
+
+
+def read_spells(
+    source: Source, roles: Roles, empty_cells: Mapping[str, Bools], ranked: bool = False, merges: Merges | None = None
+) -> Reading:
     """Check the rows and leave out the incomplete ones. `ranked` asks for the counts of earlier events."""
     size = len(source)
     subject = source.holding(roles.subject).subjects(roles.subject) if roles.subject else np.arange(size)
@@ -96,11 +126,7 @@ def read_spells(source: Source, roles: Roles, empty_cells: Mapping[str, Bools], 
     if roles.weights:
         remedy = "Give weights of 0 or more."
         source.holding(roles.weights).refuse(np.flatnonzero(weight < 0), roles.weights, ", which is negative", remedy)
-
-    empty = {column: source.holding(column).empty(column) for column in roles.columns if column != roles.subject}
-    empty |= {roles.subject: subject < 0} if roles.subject else {}
-    reasons = {f"{column} is empty": cells for column, cells in (empty | dict(empty_cells)).items() if cells.any()}
-    reasons[f"{roles.weights} is 0"] = weight == 0
+    reasons = incomplete_rows(source, roles, empty_cells, subject)
     kept = ~np.any(list(reasons.values()), axis=0)
 
     events = flags == 1
@@ -109,7 +135,7 @@ def read_spells(source: Source, roles: Roles, empty_cells: Mapping[str, Bools], 
     if is_counted := roles.subject and (ranked or roles.outcomes != "recurrent"):
         earlier, latest = earlier_events(subject, stop, events)
     at_risk = _at_risk(source, roles, events, earlier)
-    rows, entry, stop = merged_times(np.flatnonzero(kept), entry, stop)
+    rows, entry, stop = merged_times(np.flatnonzero(kept), entry, stop, merges)
     if (brief := entry >= stop).any():
         _refuse_instant_events(source, roles, rows[brief & events[:, rows].any(axis=0)])
         reasons[f"{roles.time} equals {roles.entry}"] = brief
@@ -136,13 +162,10 @@ def read_spells(source: Source, roles: Roles, empty_cells: Mapping[str, Bools], 
         sorted_or(latest, is_counted),
         sorted_or(at_risk, is_counted),
     )
-    causes = [f"{counted(int(cells.sum()), 'row')} where {why}" for why, cells in reasons.items() if cells.any()]
-    account = listed(causes, quote="")
-    if not len(spells):
-        raise DataError(f"{source.table.name} has no complete row{': it has ' + account if causes else ''}.")
     if roles.subject:
         _refuse_overlaps(source, roles, spells)
-    return Reading(spells, strata, [f"Left out {size - len(rows):,} of {size:,} rows: {account}."] * bool(causes))
+    counts = Counter({why: int(cells.sum()) for why, cells in reasons.items()})
+    return Reading(spells, strata, Omissions(size, len(rows), +counts))
 
 
 def read_times(source: Source, entry_column: str | None, time_column: str) -> tuple[Floats, Floats]:
@@ -173,25 +196,10 @@ def read_strata(source: Source, columns: Sequence[str]) -> tuple[Ints, list[str]
     return codes.astype(np.int32), names
 
 
-def merged_times(rows: Ints, entry: Floats, stop: Floats) -> tuple[Ints, Floats, Floats]:
-    """Sort `rows` by stop, and make times that differ only by rounding equal. Returns them with their times."""
-    has_entry = len(rows) > 0 and np.isfinite(entry[rows[0]])
-    times = stop if len(rows) == len(stop) else stop[rows]
-    times = np.concatenate([times, entry[rows]]) if has_entry else times
-    order = np.argsort(times)
-    ordered = times[order]
-    _merge_neighbours(ordered)
-    if not has_entry:
-        return rows[order] if len(rows) < len(stop) else order, np.full(len(rows), -np.inf), ordered
-    times[order] = ordered
-    order = order[order < len(rows)]
-    return rows[order], times[len(rows) + order], times[order]
-
-
-def in_gap_time(spells: Spells, outcome: int) -> tuple[Spells, Ints]:
+def in_gap_time(spells: Spells, outcome: int, merges: Merges | None = None) -> tuple[Spells, Ints]:
     """The rows with time counted from the subject's last event, sorted again, and the order that did it."""
     origin = spells.latest[outcome]
-    order, entry, stop = merged_times(np.arange(len(spells)), spells.start - origin, spells.stop - origin)
+    order, entry, stop = merged_times(np.arange(len(spells)), spells.start - origin, spells.stop - origin, merges)
     by_stratum = np.argsort(spells.stratum[order], kind="stable")
     return replace(spells.take(order[by_stratum]), entry=entry[by_stratum], stop=stop[by_stratum]), order[by_stratum]
 
@@ -253,20 +261,6 @@ def _refuse_overlaps(source: Source, roles: Roles, spells: Spells) -> None:
 
 def _renumbered(codes: Ints) -> Ints:
     return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
-
-
-@kernel
-def _merge_neighbours(ordered: Floats) -> None:
-    total, count = 0.0, 0
-    for i in range(len(ordered)):
-        is_new = i == 0 or ordered[i] != ordered[i - 1]
-        total, count = total + abs(ordered[i]) * is_new, count + is_new
-    reach, previous = TIME_TOLERANCE * total / max(count, 1), -np.inf
-    for i in range(len(ordered)):
-        time = ordered[i]
-        if time - previous <= reach:
-            ordered[i] = ordered[i - 1]
-        previous = time
 
 
 @kernel

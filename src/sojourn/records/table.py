@@ -54,7 +54,7 @@ class Table:
         self._fetch = fetch
         self.decimal_comma = decimal_comma
         self._written = written
-        self._value_labels = value_labels or {}
+        self.value_labels = value_labels or {}
         self._subject: str | None = None
         self._fetched: dict[int, pl.Series] = {}
         self._columns: dict[str, Column] = {}
@@ -93,8 +93,8 @@ class Table:
 
     def cell(self, column: str, row: int) -> str:
         """A cell as the user knows it."""
-        text = _shown(self._as_written(column)[int(row)])
-        return self._value_labels.get(self.position(column), {}).get(text) or text
+        text = _shown(self.as_written(column)[int(row)])
+        return self.value_labels.get(self.position(column), {}).get(text) or text
 
     def refuse(self, rows: Ints, column: str, cause: str, remedy: str) -> None:
         """Raise an error about `column` in the first of `rows`, if there are any."""
@@ -154,7 +154,7 @@ class Table:
         """The (rows, columns) matrix, if every cell of a file is plainly a finite number. Fast for many columns."""
         positions = [self.position(column) for column in columns]
         cells = [self._fetch(position) for position in positions]
-        if self.decimal_comma or self._value_labels or any(each.dtype not in (pl.String, pl.Float64) for each in cells):
+        if self.decimal_comma or self.value_labels or any(each.dtype not in (pl.String, pl.Float64) for each in cells):
             return None
         numbers = np.empty((len(columns), len(self)))
         for kind in (pl.String, pl.Float64):
@@ -198,13 +198,13 @@ class Table:
 
     def subjects(self, column: str) -> Ints:
         """Number the subjects from 0 in order of their ids, with -1 for empty. Later errors name the subject."""
-        subjects = number_subjects(self._as_written(column))
+        subjects = number_subjects(self.as_written(column))
         self._subject = column
         return subjects
 
     def ids(self, column: str, rows: Ints) -> pl.Series:
         """The subjects of `rows`, as the user wrote them."""
-        ids = self._as_written(column).gather(rows)
+        ids = self.as_written(column).gather(rows)
         return ids if ids.dtype.is_numeric() else tidy(ids)
 
     def values(self, column: str, rows: Ints) -> pl.Series:
@@ -233,7 +233,7 @@ class Table:
             frame_kind=self.frame_kind,
             decimal_comma=self.decimal_comma,
             written=written and (lambda position: change(written, position)),
-            value_labels=self._value_labels,
+            value_labels=self.value_labels,
         )
 
     def _meant(self, name: str) -> tuple[str, str | None]:
@@ -250,14 +250,14 @@ class Table:
             self._fetched[position] = raw
         return self._fetched[position]
 
-    def _as_written(self, column: str) -> pl.Series:
+    def as_written(self, column: str) -> pl.Series:
         """As numbers, the ids 1.1 and 1.10 would be one."""
         raw = self.raw(column)
         return self._written(self.position(column)) if self._written and raw.dtype.is_float() else raw
 
     def _read(self, column: str) -> Column:
         if column not in self._columns:
-            read = Column.of(self.raw(column), self.decimal_comma, self._value_labels.get(self.position(column)))
+            read = Column.of(self.raw(column), self.decimal_comma, self.value_labels.get(self.position(column)))
             value = self._meant(column)[1]
             self._columns[column] = read if value is None else read.equals(value)
         return self._columns[column]

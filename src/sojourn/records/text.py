@@ -67,7 +67,7 @@ def read_text(name: str, raw: bytes, wanted: Collection[str]) -> Table:
 
     @cache
     def as_written() -> tuple[list[str], pl.DataFrame]:
-        return _cells(name, content, layout)
+        return text_cells(name, content, layout)
 
     try:
         header, cells = layout.header, _plain_cells(content, layout)
@@ -122,7 +122,7 @@ def _plain_cells(content: bytes, layout: Layout) -> pl.DataFrame:
     )
 
 
-def _cells(name: str, content: bytes, layout: Layout) -> tuple[list[str], pl.DataFrame]:
+def text_cells(name: str, content: bytes, layout: Layout) -> tuple[list[str], pl.DataFrame]:
     """The header and the cells as text, from a file whose rows may be ragged and whose quotes may be loose."""
     header, delimiter = layout.header, layout.delimiter
     body = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n").split(b"\n", layout.lines_above)[layout.lines_above :]

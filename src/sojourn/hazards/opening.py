@@ -1,0 +1,85 @@
+"""A study of the user's data: in memory if it fits there, and otherwise in partitions."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sojourn.errors import DataError, ModelError
+from sojourn.hazards.specification import Specification, names_in
+from sojourn.hazards.state import HazardState
+from sojourn.hazards.study import BaseStudy, refuse_split
+from sojourn.records.folds import Roster
+from sojourn.records.formula import uses_rest
+from sojourn.records.partitioning import Means, Needs, partitioned
+from sojourn.records.sources import Source
+from sojourn.records.table import Table
+from sojourn.settings import plain
+
+_USUAL_PIECES = 20
+
+
+class Given(NamedTuple):
+    """The arguments of `fit`."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+    means: Means
+
+    def study(
+        self,
+        model: Specification,
+        known: HazardState | None = None,
+        is_fitting: bool = False,
+        trained: Roster | None = None,
+    ) -> BaseStudy:
+        """See `Specification._study`. Subjects who have other rows among the `trained` are refused."""
+        model._refuse_mismatches()
+        if self._is_one_table(model) and (data := partitioned(self.X, _needs(model, known), self.means)):
+            from sojourn.hazards.streamed.reading import streamed_study
+
+            is_fitting = is_fitting or known is None
+            return model._settled(streamed_study(model, data, known, is_fitting, trained), known, is_fitting)
+        study = model._study(self.X, self.y, self.sample_weight, known, is_fitting)
+        if trained is not None:
+            refuse_split(study.source, study.roles, study.spells, trained)
+        return study
+
+    def at_hand(self, study: BaseStudy) -> tuple[Any, ...]:
+        """What a report's checks of fit may read again, whole."""
+        return () if self.sample_weight is not None or "partitions" in study.details else (self.X, self.y)
+
+    def _is_one_table(self, model: Specification) -> bool:
+        is_matrix = isinstance(self.X, np.ndarray | list | tuple) or hasattr(self.X, "tocsr")
+        if model.exposures is not None:
+            cause = "exposures. Leave them out, or give the doses as columns of the table"
+        elif is_matrix or self.y is not None or self.sample_weight is not None:
+            cause = "a matrix, y or sample_weight. Give one table, with all the columns"
+        else:
+            return True
+        if self.means.are_given:
+            raise ModelError(f"memory, client and checkpoint do not work with {cause}.")
+        return False
+
+
+def _needs(model: Specification, known: HazardState | None) -> Needs:
+    columns = model._columns + (known.design.table_columns if known and known.design else [])
+    takes_the_rest = known is None and uses_rest(model.covariates)
+    return Needs(
+        columns, model.subject, partial(_row_bytes, model, known), takes_the_rest, plain(model._changed_settings())
+    )
+
+
+def _row_bytes(model: Specification, known: HazardState | None, sample: Table) -> float:
+    source = Source.open(sample)
+    covariates = model._covariates_in(source, model._roles(source), known)
+    rows = np.flatnonzero(~np.any([np.zeros(len(sample), bool), *covariates.empty_cells().values()], axis=0))
+    try:
+        design = known.design if known else covariates.design(rows) if len(rows) else None
+    except DataError:  # the whole table will tell
+        design = None
+    width = len(covariates.terms if design is None else design.columns)
+    cuts, pieces = getattr(model.varying, "cuts", ()), getattr(model.varying, "pieces", 1)
+    parts = len(names_in(model.event)) * (pieces or (len(cuts) + 1 if cuts is not None else _USUAL_PIECES))
+    return 200 + 24 * width + parts * (400 if model._criterion.is_smooth else 100)

@@ -1,0 +1,1 @@
+"""The hazard models on rows that are in partitions."""

@@ -1,0 +1,121 @@
+"""A Parquet file, or a folder of them, as one table."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from sojourn.errors import DataError, listed
+
+PARQUET = (".parquet", ".pq")
+_READS = 6
+
+
+class Span(NamedTuple):
+    """Rows of one file."""
+
+    path: Path
+    start: int
+    length: int
+
+    def read(self, schema: dict[str, pl.DataType]) -> pl.DataFrame:
+        with _blaming(self.path):
+            rows = pl.scan_parquet(self.path, glob=False).slice(self.start, self.length)
+            places = {name: at for at, name in enumerate(rows.collect_schema().names())}
+            chosen, count = [places[name] for name in schema], min(_READS, len(schema))
+            # A row group is fetched whole, however few of its rows are wanted, so take a few columns at a time.
+            groups = (chosen[len(chosen) * i // count : len(chosen) * (i + 1) // count] for i in range(count))
+            return pl.DataFrame(
+                [each.cast(schema[each.name]) for group in groups for each in rows.select(pl.nth(group)).collect()]
+            )
+
+
+class ParquetFiles(NamedTuple):
+    files: list[Span]
+    schema: dict[str, pl.DataType]
+
+    @classmethod
+    def open(cls, path: Path) -> "ParquetFiles":
+        """Names that begin with _ or . are those of unfinished or private files."""
+        found = sorted(each for each in path.rglob("*") if each.suffix.lower() in PARQUET) if path.is_dir() else [path]
+        files, schemas = [], []
+        for file in found:
+            if not (file.is_dir() or any(name[0] in "_." for name in file.relative_to(path).parts)):
+                with _blaming(file):
+                    rows = pl.scan_parquet(file, glob=False)
+                    schemas.append(dict(rows.collect_schema()))
+                    files.append(Span(file.absolute(), 0, rows.select(pl.len()).collect().item()))
+        if not files:
+            raise DataError(f"{path} is a folder with no .parquet files. Give the path of the table itself.")
+        return cls(files, _common_schema([file.path for file in files], schemas))
+
+    def frame(self) -> pl.DataFrame:
+        frames = []
+        for file in self.files:
+            with _blaming(file.path):
+                frame = pl.read_parquet(file.path, glob=False)
+                frames.append(pl.DataFrame([frame[name].cast(kind) for name, kind in self.schema.items()]))
+        return pl.concat(frames)
+
+    def runs(self, length: int) -> Iterator[list[Span]]:
+        """All the rows in order, cut every `length`."""
+        run, left = [], length
+        for path, start, end in self.files:
+            while start < end:
+                run.append(Span(path, start, taken := min(left, end - start)))
+                start, left = start + taken, left - taken
+                if not left:
+                    yield run
+                    run, left = [], length
+        if run:
+            yield run
+
+
+def _common_schema(paths: Sequence[Path], schemas: list[dict[str, pl.DataType]]) -> dict[str, pl.DataType]:
+    """Whole numbers may be floats in a file where some are missing, and a column of nothing has no type."""
+    common = dict(schemas[0])
+    for path, schema in zip(paths[1:], schemas[1:], strict=True):
+        if odd := sorted(set(schema) ^ set(common)):
+            raise DataError(
+                f"{path} and {paths[0]} have different columns: only one has {listed(odd)}. Give every file the same "
+                "columns, or move one of them out of the folder."
+            )
+        for name, kind in schema.items():
+            if kind != common[name]:
+                if len({_family(kind), _family(common[name])} - {None}) > 1:
+                    raise DataError(
+                        f"{path}: {name} holds {kind}, but {common[name]} in the files before it. Give it one type."
+                    )
+                empty = [
+                    pl.Series(dtype=pl.String if each == pl.Enum else each).to_frame() for each in (common[name], kind)
+                ]
+                common[name] = pl.concat(empty, how="vertical_relaxed").dtypes[0]
+    return common
+
+
+def _family(kind: pl.DataType) -> str | None:
+    if kind == pl.Null:
+        return None
+    if kind.is_numeric() or kind == pl.Boolean:
+        return "number"
+    return (
+        "text"
+        if kind in (pl.String, pl.Categorical, pl.Enum)
+        else "date"
+        if kind in (pl.Date, pl.Datetime)
+        else str(kind)
+    )
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or str(error).partition("\n")[0]
+        raise DataError(f"{path} cannot be read: {cause}. Check the path and the file.") from None
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0]
+        raise DataError(f"{path} is damaged or is not Parquet: {cause}. Export it again.") from None

@@ -1,0 +1,96 @@
+"""Bringing each subject's rows together."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from sojourn.arrays import Floats, Ints
+from sojourn.engine.partitions import Local, Place
+from sojourn.records.cells import tidy
+from sojourn.records.portions import Legend, Portion
+from sojourn.records.shelves import Piece
+from sojourn.records.table import Table
+
+
+def keys_of(ids: pl.Series) -> Ints:
+    """A hash of each id, the same however a file stores it. Different ids may share one."""
+    if ids.dtype.is_numeric():
+        return _mixed(ids.cast(pl.Float64).fill_nan(0).fill_null(0))
+    text = tidy(ids)
+    numbers = text.cast(pl.Float64, strict=False)
+    return np.where(numbers.is_null(), text.hash(), _mixed(numbers.fill_nan(0).fill_null(0)))
+
+
+def draws_of(ids: pl.Series) -> Floats:
+    """A number between 0 and 1 for each id, as if at random. Samples drawn by it do not depend on the partitions."""
+    return (keys_of(ids) >> np.uint64(40)) / 2**24
+
+
+class Plan(NamedTuple):
+    """How one machine's rows become partitions."""
+
+    legend: Legend
+    subject: str | None
+    partitions: int
+    place: Place
+
+    def portions(self, pieces: Iterable[Piece], folder: str | None = None) -> Local[Table]:
+        """Without subjects the pieces stay as they are, and a list of them is read anew at each use."""
+        place = self.place._replace(folder=folder)
+        keep = place.keeper()
+        if self.subject is None:
+            groups = [[piece if isinstance(pieces, list) else keep(piece())] for piece in pieces]
+        else:
+            groups = [[] for _ in range(self.partitions)]
+            for piece in pieces:
+                frame = piece()
+                homes = pl.Series("\0home", keys_of(frame[self.subject]) % np.uint64(self.partitions))
+                for (home,), rows in (
+                    frame.with_columns(homes).partition_by(homes.name, include_key=False, as_dict=True).items()
+                ):
+                    groups[home].append(keep(rows))
+        return Local([partial(_joined, self.legend, group) for group in groups if group], place)
+
+
+def shared_out(pieces: Sequence[Sequence[Piece]], keys: Sequence[Sequence[Ints]], subject: str) -> list[list[Piece]]:
+    """Give a subject who is in the pieces of several workers to one of them, who then reads those rows too.
+
+    `keys` are the distinct ones of each worker's pieces.
+    """
+    held = np.concatenate([np.unique(np.concatenate(own)) for own in keys])
+    held.sort()
+    strays = np.unique(held[1:][held[1:] == held[:-1]])
+    owners = (strays >> np.uint64(32)) % np.uint64(len(pieces))
+    shares: list[list[Piece]] = [[] for _ in pieces]
+    for reader, (own_pieces, own_keys) in enumerate(zip(pieces, keys, strict=True)):
+        for piece, its_keys in zip(own_pieces, own_keys, strict=True):
+            takers = np.unique(owners[np.isin(strays, its_keys, assume_unique=True)]).tolist()
+            for worker in {reader, *takers}:
+                is_home = worker == reader
+                listed = np.intersect1d(strays[(owners == worker) != is_home], its_keys, assume_unique=True)
+                shares[worker].append(partial(_filtered, piece, subject, listed, not is_home))
+    return shares
+
+
+def distinct_keys(subject: str, piece: Piece) -> Ints:
+    return np.unique(keys_of(piece()[subject].unique()))
+
+
+def _filtered(piece: Piece, subject: str, keys: Ints, are_wanted: bool) -> pl.DataFrame:
+    frame = piece()
+    return frame.filter(np.isin(keys_of(frame[subject]), keys) == are_wanted) if len(keys) else frame
+
+
+def _joined(legend: Legend, fragments: list[Piece]) -> Table:
+    return Portion(legend, pl.concat([load() for load in fragments], how="vertical_relaxed", rechunk=True))
+
+
+def _mixed(numbers: pl.Series) -> Any:
+    """Steele, Lea and Flood's SplitMix64, on the numbers' bits."""
+    bits = (numbers.to_numpy() + 0.0).view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return bits ^ (bits >> np.uint64(31))
