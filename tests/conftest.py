@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
 # The first example of a test may compile a kernel.
@@ -5,3 +6,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def unpooled(monkeypatch):
+    """Hazard fits keep their sums at every event, so that intervals can be checked against exact formulas."""
+    monkeypatch.setattr("sojourn.hazards.baselines.FEWEST_POOLED", 1)

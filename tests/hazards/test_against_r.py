@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from hazards.plain import column, survival_data
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 import sojourn as sj
 
@@ -57,14 +58,20 @@ def test_proportionality(case, transform):
     assert_allclose(fit.test_proportionality(data, transform=transform).chi_squared, expected["zph"][transform], 1e-5)
 
 
-def test_survival_with_intervals(case):
+def test_pooled_sums_move_the_intervals_little(case):
     fit, _, new, expected = case
     curves = fit.predict_survival(new, expected["times"], level=0.95)
+    assert_allclose(np.ravel([curves.lower, curves.upper]), expected["lower"] + expected["upper"], atol=0.005)
+
+
+def test_survival_with_intervals(case, unpooled):
+    fit, data, new, expected = case
+    curves = clone(fit).fit(data).predict_survival(new, expected["times"], level=0.95)
     for ours, name in ((curves.estimate, "survival"), (curves.lower, "lower"), (curves.upper, "upper")):
         assert_allclose(ours.ravel(), expected[name], rtol=1e-5)
 
 
-def test_survival_along_a_path():
+def test_survival_along_a_path(unpooled):
     path = pd.DataFrame({"id": 7, "start": [40, 0], "age": [3, -5], "year": 2, "surgery": [1, 0]})
     curves = sj.Cox(**HEART).fit(survival_data("heart")).predict_survival(path, [20, 100, 800], path=True, level=0.95)
     assert curves.subjects == [7]

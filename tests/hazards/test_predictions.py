@@ -89,8 +89,7 @@ def test_a_saved_fit_predicts_the_same(fitted, tmp_path):
     for other in (sj.load(tmp_path / "fit.json"), pickle.loads(pickle.dumps(fit))):
         assert str(other) == str(fit) and other.score(rows) == fit.score(rows)
         ours, theirs = (each.predict_survival(rows, [1, 3, 5], level=level) for each in (fit, other))
-        assert_allclose(theirs.estimate, ours.estimate, rtol=1e-12)
-        assert level is None or np.abs(theirs.lower - ours.lower).max() < 0.03
+        assert_allclose(theirs[1 : 4 if level else 2], ours[1 : 4 if level else 2], rtol=1e-12)
 
 
 def test_a_saved_fit_pools_covariate_sums_and_drops_tiny_strata(tmp_path):
@@ -101,13 +100,23 @@ def test_a_saved_fit_pools_covariate_sums_and_drops_tiny_strata(tmp_path):
     fit = sj.Cox(time="t", event="e", covariates="x", strata="ward").fit(data)
     fit.save(tmp_path / "fit.json")
     text = (tmp_path / "fit.json").read_text()
-    assert "Smith" not in text and np.diff(json.loads(text)["state"]["baselines"][0]["knots"]).min() >= 10
+    assert "Smith" not in text and np.diff(json.loads(text)["state"]["baselines"][0]["knots"]).min() >= 5
     assert_allclose(
         sj.load(tmp_path / "fit.json").predict_survival(data[:5], [1]).estimate,
         fit.predict_survival(data[:5], [1]).estimate,
     )
     with pytest.raises(sj.DataError, match="not a stratum of the fit"):
         sj.load(tmp_path / "fit.json").predict_survival(data, [1])
+
+
+def test_no_sum_is_kept_over_a_risk_set_of_one(tmp_path):
+    X, y = exponential(0, 100, lambda X: np.exp(X[:, 0]), censoring=1e9)
+    data = pd.DataFrame({"x": X[:, 0], "t": y.time, "e": 1, "ward": "a"})
+    data.loc[data.t.nsmallest(8).index, ["e", "ward"]] = 0, "b"
+    data.loc[data.t.idxmax(), "ward"] = "b"
+    sj.Cox(time="t", event="e", covariates="x", strata="ward").fit(data).save(tmp_path / "fit.json")
+    (drifts,) = json.loads((tmp_path / "fit.json").read_text())["state"]["baselines"][0]["drifts"]
+    assert drifts[-2:] == [0, 0] and drifts[-3] != 0
 
 
 def test_an_additive_hazard_is_held_at_its_highest_value():
@@ -134,7 +143,7 @@ def test_the_sieves_intervals_are_the_delta_methods():
     assert_allclose([curves.estimate.item(), curves.upper.item()], [hazard, hazard * np.exp(reach)], rtol=1e-5)
 
 
-def test_the_additive_intervals_are_lin_and_yings():
+def test_the_additive_intervals_are_lin_and_yings(unpooled):
     X, y = exponential(2, 200, lambda X: 1.5 + np.tanh(X[:, 0]), columns=1)
     order = np.argsort(y.time)
     x, time, event, at_risk = X[order, 0], y.time[order], y.event[order], np.arange(200, 0, -1)

@@ -3,18 +3,18 @@
 import numpy as np
 from msgspec.structs import replace
 
-from sojourn.arrays import Floats, Ints
+from sojourn.arrays import Bools, Floats, Ints
 from sojourn.hazards.grids import Pieces, accumulated
 from sojourn.hazards.objective import Position, Section, run_sums
 from sojourn.hazards.profiles import Additive, SlotProfile
 from sojourn.hazards.smooth import SmoothProfile
-from sojourn.hazards.state import Baseline, Smooth, held
+from sojourn.hazards.state import FEWEST_POOLED, Baseline, Smooth, held
 
-_KNOTS_IN_MEMORY = 5_000
+_MOST_KNOTS = 200
 
 
 def baseline_of(
-    position: Position, index: int, part: Section, outcome: int, factor: Floats | None
+    position: Position, index: int, part: Section, outcome: int, factor: Floats | None, stratum_subjects: Ints
 ) -> Baseline | Smooth:
     """That of the part at `index`. Given the features' `factor`, it includes what intervals need."""
     profile, axis = position.profiles[index], part.axis
@@ -26,16 +26,40 @@ def baseline_of(
     baseline, slots = _rates(profile, part, outcome) if isinstance(axis, Pieces) else _jumps(profile, part, outcome)
     if factor is None:
         return baseline
-    starts, count = np.asarray(baseline.starts), len(baseline.times)
-    knots = np.union1d(np.r_[starts[:-1], starts[1:] - 1], np.arange(0, count, -(-count // _KNOTS_IN_MEMORY)))
+    knots = np.arange(len(axis)) if isinstance(axis, Pieces) else _knots(baseline)
+    is_kept = _is_pooled(baseline, knots, stratum_subjects)
     running = {}
     for name in ("drifts", "crosses") if isinstance(profile, Additive) else ("drifts",):
         if isinstance(axis, Pieces):
             steps = run_sums(getattr(position, name)(index) * axis.lengths, knots)
         else:
             steps = getattr(position, name)(index, knots if slots is None else slots[knots])
-        running[name] = held(accumulated(np.searchsorted(knots, starts), np.ascontiguousarray(steps)) / factor)
+        sums = accumulated(np.searchsorted(knots, baseline.starts), np.ascontiguousarray(steps * is_kept))
+        running[name] = held(sums / factor)
     return replace(baseline, knots=held(knots), **running)
+
+
+def _knots(baseline: Baseline) -> Ints:
+    """Each stratum's first and last slots, and between them one for every 5 events or more.
+
+    Neighbouring risk sets differ by one person, so intervals that were exact at every event would give away that
+    person's covariates. A fresh fit keeps the same sums as its file, so that the two predict alike.
+    """
+    starts, seen = np.asarray(baseline.starts), np.cumsum(baseline.events)
+    gap, between = max(FEWEST_POOLED, seen[-1] // _MOST_KNOTS), []
+    large = seen[starts[1:] - 1] - seen[starts[:-1]] >= 2 * gap
+    for count, end in zip(seen[starts[:-1]][large], seen[starts[1:] - 1][large], strict=True):
+        while (count := seen[slot := seen.searchsorted(count + gap)]) <= end - gap:
+            between.append(slot)
+    return np.unique(np.r_[starts[:-1], starts[1:] - 1, np.array(between, int)])
+
+
+def _is_pooled(baseline: Baseline, knots: Ints, stratum_subjects: Ints) -> Bools:
+    """Whether the sum from the knot before each knot is over enough people to be kept."""
+    people = stratum_subjects[np.searchsorted(baseline.starts, knots, side="right") - 1]
+    if baseline.climbs is None:  # only the risk sets of the events enter
+        people = np.minimum(people, np.maximum.reduceat(baseline.at_risk, np.r_[0, knots[:-1] + 1]))
+    return np.asarray(people >= FEWEST_POOLED)
 
 
 def _rates(profile: SlotProfile, part: Section, outcome: int) -> tuple[Baseline, None]:

@@ -44,7 +44,7 @@ class Estimates(NamedTuple):
             se[k][:, fit.loss.terms] = np.append(errors, np.nan)[fit.loss.labels]
             verdicts[k][:, fit.loss.terms] = np.append(judged, 0)[fit.loss.labels]
         pairs = ((fit.loss.objective, fit.loss.at(fit.parameters)) for fit in fits)
-        loss, baselines, smooth = _baselines(pairs, study.features.factor)
+        loss, baselines, smooth = _baselines(study, pairs, study.features.factor)
         errors_are = "clustered" if robust else "sandwich" if study.criterion.additive else "model-based"
         factor, converged = study.features.factor, all(fit.converged for fit in fits)
         return cls(
@@ -55,7 +55,9 @@ class Estimates(NamedTuple):
     def penalised(cls, study: BaseStudy, fit: PenalisedFit) -> "Estimates":
         coef, terms = fit.solution.coef, np.arange(len(study.terms))
         outcomes = map(study.whole.of_outcome, range(len(coef)))
-        loss, baselines, smooth = _baselines(((own, own.at(coef[[k]], terms)) for k, own in enumerate(outcomes)), None)
+        loss, baselines, smooth = _baselines(
+            study, ((own, own.at(coef[[k]], terms)) for k, own in enumerate(outcomes)), None
+        )
         details: dict[str, Any] = {"strength": fit.strength}
         if fit.validation is not None:
             details["cross_validation"] = {key: values.tolist() for key, values in fit.validation._asdict().items()}
@@ -99,13 +101,15 @@ class Estimates(NamedTuple):
 
 
 def _baselines(
-    outcomes: Iterable[tuple[Objective, Position]], factor: Floats | None
+    study: BaseStudy, outcomes: Iterable[tuple[Objective, Position]], factor: Floats | None
 ) -> tuple[float, list[Baseline | Smooth], list[SmoothProfile]]:
     """With the loss, less any penalty on them."""
-    loss, baselines, smooth = 0.0, [], []
+    loss, baselines, smooth, people = 0.0, [], [], study.census.stratum_subjects
     for k, (objective, position) in enumerate(outcomes):
         loss += position.value - position.penalty
-        baselines += [baseline_of(position, index, part, k, factor) for index, part in enumerate(objective.parts)]
+        baselines += [
+            baseline_of(position, index, part, k, factor, people) for index, part in enumerate(objective.parts)
+        ]
         smooth += [profile for profile in position.profiles if isinstance(profile, SmoothProfile)]
     return loss, baselines, smooth
 

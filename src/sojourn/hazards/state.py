@@ -1,19 +1,16 @@
-"""What a fitted hazard model keeps for its predictions. `docs/hazards.md` describes the saved form."""
+"""What a fitted hazard model keeps for its predictions. `docs/saved-fits.md` describes the saved form."""
 
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from sojourn.arrays import Bools, Ints
+from sojourn.arrays import Bools
 from sojourn.baselines.kinds import AnyBaseline
 from sojourn.records.design import Design
 
-SAVED_EVENTS_A_KNOT = 10
-SAVED_STRATUM_SUBJECTS = 5
+FEWEST_POOLED = 5  # people behind any sum of covariates that a fit keeps
 SAVED_TINY_STRATA = 10  # more than these are matched sets or families, whose names are identifiers
-
-_KNOTS_SAVED = 200
 
 
 class Baseline(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -87,14 +84,14 @@ def held(array: Any) -> Any:
 
 
 def shareable(state: HazardState) -> HazardState:
-    """Without the sums from which one person's covariates could be read, or strata that may name people."""
-    is_tiny = np.asarray(state.stratum_subjects) < SAVED_STRATUM_SUBJECTS
+    """Without the strata that may name people."""
+    is_tiny = np.asarray(state.stratum_subjects) < FEWEST_POOLED
     kept = ~is_tiny | (is_tiny.sum() <= SAVED_TINY_STRATA)
     return msgspec.structs.replace(
         state,
         strata=[name for name, keep in zip(state.strata, kept, strict=True) if keep],
         stratum_subjects=held(np.asarray(state.stratum_subjects)[kept]),
-        baselines=[_shareable(baseline, kept, is_tiny) for baseline in state.baselines],
+        baselines=[_slots_of(baseline, kept) for baseline in state.baselines],
         smooth=[_of_strata(each, kept) for each in state.smooth],
     )
 
@@ -106,7 +103,7 @@ def _of_strata(smooth: Smooth, strata: Bools) -> Smooth:
     )
 
 
-def _shareable(baseline: Baseline, strata: Bools, is_tiny: Bools) -> Baseline:
+def _slots_of(baseline: Baseline, strata: Bools) -> Baseline:
     sizes = np.diff(baseline.starts)
     slots = np.repeat(strata, sizes)
     changes: dict[str, Any] = {"starts": np.r_[0, np.cumsum(sizes[strata])]}
@@ -115,21 +112,8 @@ def _shareable(baseline: Baseline, strata: Bools, is_tiny: Bools) -> Baseline:
             changes[name] = np.asarray(values)[slots]
     if baseline.knots is not None:
         knots = np.asarray(baseline.knots)
-        chosen = _spaced(baseline, knots) & slots[knots]
-        changes["knots"] = (np.cumsum(slots) - 1)[knots[chosen]]
+        changes["knots"] = (np.cumsum(slots) - 1)[knots[slots[knots]]]
         for name in ("drifts", "crosses"):
             if (values := getattr(baseline, name)) is not None:
-                changes[name] = (np.reshape(values, (-1, len(knots))) * ~np.repeat(is_tiny, sizes)[knots])[:, chosen]
+                changes[name] = np.reshape(values, (-1, len(knots)))[:, slots[knots]]
     return msgspec.structs.replace(baseline, **changes)
-
-
-def _spaced(baseline: Baseline, knots: Ints) -> Bools:
-    """Which knots to save: each stratum's first and last, and between them one for every 10 events or more."""
-    starts, seen = np.asarray(baseline.starts), np.cumsum(baseline.events)
-    chosen = np.isin(knots, np.r_[starts[:-1], starts[1:] - 1]) | (baseline.jumps is None)
-    gap, totals = max(SAVED_EVENTS_A_KNOT, seen[-1] // _KNOTS_SAVED), seen[knots]
-    large = seen[starts[1:] - 1] - seen[starts[:-1]] >= 2 * gap
-    for count, end in zip(seen[starts[:-1]][large], seen[starts[1:] - 1][large], strict=True):
-        while (count := totals[at := totals.searchsorted(count + gap)]) <= end - gap:
-            chosen[at] = True
-    return np.asarray(chosen)
