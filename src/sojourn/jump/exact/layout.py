@@ -100,7 +100,7 @@ class Scratch(NamedTuple):
 
     frames: Floats  # (frames, rows) the latest steps' series; earlier ones are computed again on the way back
     orders: Ints  # each frame's last order, or 0 where the step was stiff
-    filtered: Floats  # ((steps + 1) * states,) the forward vector before each step, and after the last
+    filtered: Floats  # (vectors * states,) forward, before each step and after the last; on long records, only some
     vector: Floats  # (states,) forward, and then backward
     spare: Floats  # (2 * states + channels,)
     stays: Floats  # (states,)

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sojourn.arrays import Bools, Floats, Ints
-from sojourn.engine.lanes import WIDTH
+from sojourn.engine.lanes import WIDTH, empty_lanes
 from sojourn.jump.cohort import Cohort
 from sojourn.jump.exact.blocks import Block, event_code
 from sojourn.jump.exact.clock import Clock
 from sojourn.jump.exact.cutting import Records, Steps, Stretches, cut, find_repeats, pack
 from sojourn.jump.exact.layout import NO_EVENT, Batches, Frame, Job, Outputs, Scratch, Values
-from sojourn.jump.exact.sweep import sweep
+from sojourn.jump.exact.sweep import kept_vectors, sweep
 from sojourn.jump.graph import BLANK
 
 
@@ -78,7 +78,7 @@ class Partition:
         out = Outputs(
             loglik=np.empty_like(batches.copies),
             readings=np.zeros_like(values.emission) if "readings" in wanted else _NOTHING,
-            **{name: _lanes(count) if name in wanted else _NOTHING for name, count in rows.items()},
+            **{name: empty_lanes(count) if name in wanted else _NOTHING for name, count in rows.items()},
         )
         out.gradient[:] = 0.0
         at = _frame(block)
@@ -86,18 +86,11 @@ class Partition:
         job = Job(block.chain, block.terms, values, batches, at, scratch, out)
         batch, lacking = sweep(job, 0)
         while lacking > 0:
-            batch, lacking = sweep(job._replace(scratch=scratch._replace(room=_lanes(2 * lacking))), batch)
+            batch, lacking = sweep(job._replace(scratch=scratch._replace(room=empty_lanes(2 * lacking))), batch)
         return None if lacking else out
 
 
 _NOTHING = np.empty((0, WIDTH))
-
-
-def _lanes(rows: int) -> Floats:
-    """An empty array whose rows each start a cache line: vectors that straddle two are twice as slow to store."""
-    raw = np.empty(rows * WIDTH + 8)
-    skip = -raw.__array_interface__["data"][0] % 64 // 8
-    return raw[skip : skip + rows * WIDTH].reshape(rows, WIDTH)
 
 
 def _frame(block: Block) -> Frame:
@@ -112,9 +105,9 @@ def _scratch(block: Block, at: Frame, longest: int) -> Scratch:
     size, n_channels = at.n_states, len(block.channels)
     frame_rows = at.series + at.most_terms * size
     n_frames = max(1, min(longest, 64, _FRAME_BYTES // (frame_rows * WIDTH * 8)))
-    parts = [(longest + 1) * size, size, 2 * size + n_channels, size, n_channels, n_channels]
+    parts = [kept_vectors(longest, size) * size, size, 2 * size + n_channels, size, n_channels, n_channels]
     parts += [int(block.chain.slot_start[-1]), block.terms.n_scores + 1, 1, 0]
-    memory, arrays, first = _lanes(sum(parts) + n_frames * frame_rows), [], 0
+    memory, arrays, first = empty_lanes(sum(parts) + n_frames * frame_rows), [], 0
     for rows in parts:
         arrays.append(memory[first : first + rows])
         first += rows

@@ -5,16 +5,24 @@ expected time at risk), both given the whole record. The reverse series yields b
 because the expected stays of a step add up to its duration. So the backward vector needs no bookkeeping of scale.
 """
 
+from math import isqrt
+
 from sojourn.arrays import Floats
 from sojourn.engine.borrowing import borrow
 from sojourn.engine.kernel import inner, kernel
-from sojourn.engine.lanes import add_to, any_above, exp, load, log, maximum, repeat, store, where_above
+from sojourn.engine.lanes import WIDTH, add_to, any_above, exp, load, log, maximum, repeat, store, where_above
 from sojourn.jump.exact.layout import JUMPS, OBSERVES, Job
 from sojourn.jump.exact.series import TINY, copy_rows, fill_rows, reverse_series, sum_rows, sum_series
 from sojourn.jump.exact.steps import add_scores, jump, observe, score_readings, set_rates
 from sojourn.jump.exact.stiff import NEGLIGIBLE, cross
 
 TOLERANCE = 1e-10
+_FILTERED_BYTES = 32 << 20
+
+
+def kept_vectors(n_steps: int, n_states: int) -> int:
+    """How many forward vectors to make room for: all, or else checkpoints and the stretch between two of them."""
+    return min(n_steps + 1, max(_FILTERED_BYTES // (n_states * WIDTH * 8), 2 * isqrt(n_steps) + 2))
 
 
 @kernel
@@ -38,9 +46,35 @@ def _forward(job: Job, batch: int) -> int:
     observe(job, batches.opening, batch)
     copy_rows(vector, 0, scratch.filtered, 0, size, repeat(1.0))
     store(scratch.logs, 0, 0.0)
-    for position in range(batches.start[batch + 1] - batches.start[batch]):
+    lacking = _filter(job, batch, 0, batches.start[batch + 1] - batches.start[batch])
+    store(job.out.loglik, batch, load(scratch.logs, 0))
+    return lacking
+
+
+@inner
+def _spacing(job: Job, batch: int) -> int:
+    """Of the checkpoints; 1 if every forward vector is kept."""
+    room = len(job.scratch.filtered) // job.at.n_states
+    return 1 if job.batches.start[batch + 1] - job.batches.start[batch] < room else room // 2
+
+
+@inner
+def _kept_at(job: Job, spacing: int, position: int) -> int:
+    """The first row of a forward vector. Checkpoints count from the start, and those between two from the end."""
+    if spacing == 1:
+        return position * job.at.n_states
+    past = position % spacing
+    return len(job.scratch.filtered) - past * job.at.n_states if past else position // spacing * job.at.n_states
+
+
+@inner
+def _filter(job: Job, batch: int, begin: int, end: int) -> int:
+    """From the forward vector at one position, find those up to another. Return as `cross` does."""
+    batches, scratch, size, vector = job.batches, job.scratch, job.at.n_states, job.scratch.vector
+    spacing = _spacing(job, batch)
+    for position in range(begin, end):
         step, frame = batches.start[batch] + position, scratch.frames[position % len(scratch.frames)]
-        lacking = _pass_time(job, step, position, False)
+        lacking = _pass_time(job, step, position, _kept_at(job, spacing, position), False)
         if lacking:
             return lacking
         copy_rows(frame, job.at.total, vector, 0, size, repeat(1.0))
@@ -50,23 +84,22 @@ def _forward(job: Job, batch: int) -> int:
             observe(job, batches.code, step)
         mass = sum_rows(vector, 0, size)
         add_to(scratch.logs, 0, log(mass))
-        shrink = 1.0 / maximum(mass, TINY)
+        shrink, kept = 1.0 / maximum(mass, TINY), _kept_at(job, spacing, position + 1)
         for state in range(size):
             share = load(vector, state) * shrink
-            store(scratch.filtered, (position + 1) * size + state, where_above(share, NEGLIGIBLE, share, 0.0))
+            store(scratch.filtered, kept + state, where_above(share, NEGLIGIBLE, share, 0.0))
         if len(job.out.states):
             copy_rows(vector, 0, job.out.states, step * size, size, shrink)
-    store(job.out.loglik, batch, load(scratch.logs, 0))
     return 0
 
 
 @inner
-def _pass_time(job: Job, step: int, position: int, backward: bool) -> int:
+def _pass_time(job: Job, step: int, position: int, kept: int, backward: bool) -> int:
     """Fill the step's frame up to its total; going `backward`, reverse a stiff step as well. Return as `cross` does."""
     scratch, size, slot = job.scratch, job.at.n_states, position % len(job.scratch.frames)
     frame = scratch.frames[slot]
     shift, sizes = set_rates(job, step, frame)
-    copy_rows(scratch.filtered, position * size, frame, job.at.series, size, repeat(1.0))
+    copy_rows(scratch.filtered, kept, frame, job.at.series, size, repeat(1.0))
     if any_above(sizes, job.at.reach):
         scratch.orders[slot] = 0
         return cross(job, frame, sizes, shift, backward)
@@ -79,15 +112,21 @@ def _pass_time(job: Job, step: int, position: int, backward: bool) -> int:
 def _backward(job: Job, batch: int) -> None:
     batches, scratch, out, size = job.batches, job.scratch, job.out, job.at.n_states
     n_channels, has_readings = len(scratch.seen), job.values.slopes.shape[2] > 0
-    n_steps = batches.start[batch + 1] - batches.start[batch]
+    n_steps, spacing = batches.start[batch + 1] - batches.start[batch], _spacing(job, batch)
+    filtered_to = n_steps  # the frames hold the steps just before this
     fill_rows(scratch.vector, 0, size, 1.0)
     fill_rows(scratch.scores, 0, len(scratch.scores), 0.0)
     for position in range(n_steps - 1, -1, -1):
         step, slot = batches.start[batch] + position, position % len(scratch.frames)
-        frame = scratch.frames[slot]
-        if position < n_steps - len(scratch.frames):
-            _pass_time(job, step, position, False)
-        _weigh(job, position + 1)
+        frame, kept = scratch.frames[slot], _kept_at(job, spacing, position)
+        if spacing > 1 and (position + 1) % spacing == 0 and position + 1 < n_steps:
+            copy_rows(scratch.vector, 0, scratch.stays, 0, size, repeat(1.0))
+            filtered_to = position + 1
+            _filter(job, batch, filtered_to - spacing, filtered_to)
+            copy_rows(scratch.stays, 0, scratch.vector, 0, size, repeat(1.0))
+        if position < filtered_to - len(scratch.frames):
+            _pass_time(job, step, position, kept, False)
+        _weigh(job, _kept_at(job, spacing, position + 1))
         if len(out.states):
             copy_rows(scratch.spare, 0, out.states, step * size, size, repeat(1.0))
         if batches.kind[step] & OBSERVES:
@@ -105,7 +144,7 @@ def _backward(job: Job, batch: int) -> None:
         if scratch.orders[slot]:
             reverse_series(job, frame, scratch.orders[slot])
         else:
-            _pass_time(job, step, position, True)
+            _pass_time(job, step, position, kept, True)
         _count_jumps(job, step, frame)
         add_scores(job, frame, scratch.seen)
     if has_readings:
@@ -118,15 +157,15 @@ def _backward(job: Job, batch: int) -> None:
 
 
 @inner
-def _weigh(job: Job, position: int) -> None:
+def _weigh(job: Job, kept: int) -> None:
     """Scale the backward vector so that its product with the forward one, which goes to `spare`, is the posterior."""
     size, forward, backward = job.at.n_states, job.scratch.filtered, job.scratch.vector
     joint = repeat(TINY)
     for state in range(size):
-        joint += load(forward, position * size + state) * load(backward, state)
+        joint += load(forward, kept + state) * load(backward, state)
     shrink = 1.0 / joint
     for state in range(size):
-        filtered = load(forward, position * size + state)
+        filtered = load(forward, kept + state)
         beta = where_above(filtered, 0.0, load(backward, state) * shrink, 0.0)
         store(backward, state, beta)
         store(job.scratch.spare, state, filtered * beta)
