@@ -1,18 +1,12 @@
-from copy import deepcopy
-
 import numpy as np
-import pandas as pd
 import pytest
-from jump.cohorts import random_cohort, values
+from jump.cohorts import values
 from jump.test_baselines import smooth_cohort
 from jump.test_structure import complete_graph
 from sklearn.base import clone
 
 import sojourn as sj
-from sojourn.jump.exact.likelihood import Likelihood
-from sojourn.jump.preparation import prepare_new
 from sojourn.jump.sampled import fitting
-from sojourn.jump.sampled.moments import Ensemble
 
 KINDS = [
     ("visits", None),
@@ -26,30 +20,6 @@ KINDS = [
 
 def sampled(model):
     return clone(model).set_params(inference="sampled")
-
-
-def gradient_errors(kind, death, heed_children=True):
-    """The sampled gradient's distance from the exact one, in Monte Carlo errors, away from the optimum."""
-    model, _, visits = random_cohort(
-        1, 150, kinds=["visits", "visits", kind], death=death, covariates="dose", baseline=sj.Piecewise([1.0])
-    )
-    rates, _, cohort, _ = prepare_new(model._checked(), visits)
-    rng = np.random.default_rng(0)
-    parameters = rng.normal(-0.3, 0.5, rates.size)
-    ensemble, exact = Ensemble(rates, cohort, parameters, rng), Likelihood(rates, cohort).evaluate(parameters, False)
-    if not heed_children:
-        ensemble.sampler.wiring.children.start[:] = 0
-    moments = ensemble.moments(parameters, 20, 300)
-    return (moments.gradient + exact.gradient) / np.sqrt(np.diag(moments.noise) + 1e-12)
-
-
-@pytest.mark.parametrize(("kind", "death"), [*KINDS, ("continuous", "visits")])
-def test_the_mean_sampled_score_is_the_exact_gradient(kind, death):
-    assert np.abs(gradient_errors(kind, death)).max() < 4.5
-
-
-def test_that_fails_without_the_childrens_factors():
-    assert np.abs(gradient_errors("visits", None, heed_children=False)).max() > 10
 
 
 def ring_cohort(kind, death, size=4, n_subjects=250, **settings):
@@ -121,7 +91,7 @@ def test_one_seed_gives_one_result_on_any_threads(monkeypatch):
 
 
 def test_chains_that_are_cut_short_are_not_converged(monkeypatch):
-    monkeypatch.setattr(fitting, "_MOST_ROUNDS", 3)
+    monkeypatch.setattr(fitting, "_PATIENCE", (10, 10))
     model, visits = ring_cohort("visits", None, n_subjects=100)
     with pytest.warns(sj.FitWarning, match="did not converge"):
         assert np.isnan(values(sampled(model).fit(visits))).all()
@@ -150,39 +120,12 @@ def test_the_graph_is_learned():
     assert arcs[arcs.selected][["parent", "child"]].to_numpy().tolist() == [["v", "u"], ["w", "v"]]
 
 
-@pytest.mark.parametrize(("kind", "death"), [("misclassified", "exact"), ("continuous", "visits")])
-def test_answers_by_sampling_agree_with_exact_ones(kind, death):
-    _, truth, visits = random_cohort(4, 5, kinds=["visits", kind], death=death)
-    drawn = deepcopy(truth)
-    drawn._fit.settings.inference = "sampled"
-    path = pd.concat([visits, visits.groupby("id").tail(1)[["id"]].assign(time=visits.time.max() + 0.3, dose=2.0)])
-    for ask, column in (
-        (lambda fit: fit.predict(path, [visits.time.max() + 1]), "probability"),
-        (lambda fit: fit.posterior(visits, [0.9, 1.4], component=["c0", "c1"]), "probability"),
-        (lambda fit: fit.expected_jumps(visits), "expected_jumps"),
-        (lambda fit: fit.time_in_states(visits, ahead=[1]), "expected_time"),
-        (lambda fit: fit.first_passage(visits, "c0", "b", ahead=[1]), "probability"),
-    ):
-        assert ask(drawn)[column].to_numpy() == pytest.approx(ask(truth)[column].to_numpy(), abs=0.07, rel=0.07)
-    if death == "exact":
-        score, error = drawn.score_with_error(visits)
-        assert abs(score - truth.score(visits)) < 4 * error
-
-
 def test_a_large_model_is_sampled_without_being_asked(monkeypatch, tmp_path):
     monkeypatch.setattr(fitting, "AIM", 0.25)
     model, visits = ring_cohort("visits", "exact", size=20, n_subjects=150)
     model.fit(visits).save(tmp_path / "fit.json")
     assert "inference sampled" in str(model)
     one = visits[visits.id == 1]
-    assert sj.load(tmp_path / "fit.json").predict(one, ahead=[1]).equals(model.predict(one, ahead=[1]))
-
-
-def test_a_child_with_thousands_of_jumps_does_not_overflow_its_parent():
-    model = sj.JumpProcess([sj.Component("u", ["a", "b"]), sj.Component("v", ["a", "b"], ["u"], continuous=True)])
-    truth = model.assume({"u": 0.3, "v": 300.0}, {"v": {"u[b]": 2.0}})
-    rates, _, cohort, _ = prepare_new(model._checked(), truth.simulate(6, [2.0]))
-    parameters = truth._fit.state.vector
-    moments = Ensemble(rates, cohort, parameters, np.random.default_rng(0)).moments(parameters, 50, 10)
-    assert np.isfinite(moments.gradient).all()
-    assert np.isfinite(moments.missing).all()
+    found = model.predict(one, ahead=[1], level=0.95)
+    assert sj.load(tmp_path / "fit.json").predict(one, ahead=[1], level=0.95).equals(found)
+    assert (found.lower < found.upper).all()

@@ -11,10 +11,13 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+
+from sojourn.arrays import Floats
 
 WIDTH = 16
 
@@ -23,6 +26,13 @@ Lanes = Any  # exists only in compiled code
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 _FUSED = ("contract",)
+
+
+def empty_lanes(rows: int) -> Floats:
+    """An empty array whose rows each start a cache line: vectors that straddle two are twice as slow to store."""
+    raw = np.empty(rows * WIDTH + 8)
+    skip = -raw.__array_interface__["data"][0] % 64 // 8
+    return raw[skip : skip + rows * WIDTH].reshape(rows, WIDTH)
 
 
 class LanesType(types.Type):

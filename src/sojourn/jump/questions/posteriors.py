@@ -9,11 +9,10 @@ from sojourn.engine.threads import each
 from sojourn.errors import ModelError
 from sojourn.jump.cohort import Cohort
 from sojourn.jump.graph import Graph
-from sojourn.jump.questions.answering import Measure
 from sojourn.jump.questions.exact import ExactAnswers, whole_block
 from sojourn.jump.questions.outcomes import Outcomes, as_labels
 from sojourn.jump.questions.subjects import Subjects
-from sojourn.jump.questions.timeline import Expected, Query
+from sojourn.jump.questions.timeline import Expected, Measure, Query
 from sojourn.jump.schedule import checked_times
 from sojourn.jump.state import JumpState
 from sojourn.records.table import Labels
@@ -47,12 +46,12 @@ def expected_jumps(subjects: Subjects, times: Any, level: float | None) -> dict[
 
 
 def jump_intensities(subjects: Subjects, times: Any, level: float | None) -> dict[str, Any]:
-    """The expected jumps in a moment just after each time, over its length."""
+    """The expected jumps in a moment just after each time, over its length. No drawn path would have any."""
     graph, wanted = subjects.state.rates.graph, checked_times(times)
     moment = min(1e-7 * np.ptp([*wanted, *subjects.cohort.span]), np.diff(wanted).min(initial=np.inf) / 2) or 1e-7
     grid = np.tile(wanted, (len(subjects.ends), 1))
     query = subjects.throughout(np.stack([grid, grid + moment], axis=-1).reshape(len(grid), -1))
-    found = subjects.answerer.ask(
+    found = subjects.answerer._replace(inference="exact").ask(
         query, Outcomes(graph, [[]]), lambda each: np.diff(each.jumps, axis=1)[:, 1::2] / moment, level
     )
     return subjects.table(

@@ -1,102 +1,74 @@
-"""Answering a query by drawing paths: the history from its posterior, and the future from where that ends."""
+"""Answering a query from drawn paths.
 
-from collections.abc import Callable
+An answer's derivative by the parameters is its covariance, over the paths, with their complete-data scores. So one set
+of paths gives the intervals too, however many parameters there are.
+"""
 
 import numpy as np
 
 from sojourn.arrays import Floats, Ints
 from sojourn.engine.kernel import kernel
-from sojourn.engine.random import streams
 from sojourn.engine.threads import slices
-from sojourn.jump.grid import cumulative_table
-from sojourn.jump.network import network
-from sojourn.jump.paths import AT_ROW, Plan
+from sojourn.jump.questions.draws import DRAWS, Drawer, Draws
+from sojourn.jump.questions.intervals import bounds, check_level, is_swayed
 from sojourn.jump.questions.outcomes import Outcomes
-from sojourn.jump.questions.timeline import Expected, Query
-from sojourn.jump.rates import Rates
-from sojourn.jump.sampled.chains import Chains, Sampler, units_of
-from sojourn.jump.simulation import draw
+from sojourn.jump.questions.timeline import Expected, Measure, Query
+from sojourn.jump.state import JumpState
 
-DRAWS = 1_000  # for each subject, so a probability's error is at most 0.016
-_SWEEPS = 25
+_CELLS_AT_ONCE = 1 << 20  # of the paths' own tallies
+_STEP = 1e-6  # from the mean towards one path, to find its influence on a measure
+_SIGNIFICANT = 5.0  # Monte Carlo errors
 
 
 class SampledAnswers:
-    def __init__(self, rates: Rates, parameters: Floats, query: Query, outcomes: Outcomes, random_state: int) -> None:
-        self._rates, self._query, self._outcomes, self._random_state = rates, query, outcomes, random_state
-        begin, end = query.cohort.span
-        self._sampler = Sampler(rates, query.cohort, parameters)
-        self._values = self._sampler.values(parameters)
-        grid, cumulative = cumulative_table(rates, parameters, begin, max(end, query.marks.max()))
-        cumulative[list(query.closed)] = 0.0
-        self._net = network(rates, parameters, grid, cumulative)
+    def __init__(self, state: JumpState, query: Query, outcomes: Outcomes, random_state: int) -> None:
+        self._state, self._query, self._outcomes, graph = state, query, outcomes, state.rates.graph
+        self._drawer = Drawer(state.rates, state.vector, query, random_state)
         # A jump between live states moves each view's outcome by a fixed amount.
-        before = np.tile([node.live[0] for node in rates.graph.nodes], (len(rates.graph.transitions), 1))
-        after, (node, source, target) = before.copy(), np.transpose(rates.graph.transitions)
+        before = np.tile([node.live[0] for node in graph.nodes], (len(graph.transitions), 1))
+        after, (node, source, target) = before.copy(), np.transpose(graph.transitions)
         before[np.arange(len(node)), node], after[np.arange(len(node)), node] = source, target
-        self._moves = np.ascontiguousarray((outcomes.of(after) - outcomes.of(before) * ~self._net.stops).T)
+        self._moves = np.ascontiguousarray((outcomes.of(after) - outcomes.of(before) * ~self._drawer.net.stops).T)
 
-    def runs(self) -> list[slice]:
-        return slices(self._query.cohort.n_subjects, 1)
+    def estimate(self, subject: int, measure: Measure, level: float | None, is_share: bool) -> Floats:
+        """As `intervals.estimate` gives it. The bounds include the Monte Carlo error."""
+        root, flat, void = self._state.uncertainty
+        if level is not None:
+            check_level(self._state, level)
+        n_free = flat.shape[1] + void.shape[1]
+        directions = np.hstack([flat, void, *[root] * (level is not None)])
+        draws, marks = self._drawer.draw(subject, directions.size > 0), self._query.marks[subject]
+        mean = Expected._make(each / DRAWS for each in self._tally(draws, marks, slice(0, DRAWS), 1))
+        values = measure(mean)
+        if draws.scores is None:
+            return values[None]
 
-    def of_run(self, subjects: slice) -> Callable[[Floats], Expected]:
-        """One subject's expectations, at the fit's own parameters."""
-        cohort, (end,), (marks,) = self._query.run(subjects)[:3]
-        source, n_past = (
-            np.random.default_rng([self._random_state, subjects.start]),
-            int(np.searchsorted(cohort.time, end, "right")),
-        )
-        past = cohort._replace(
-            starts=np.array([0, n_past]),
-            time=cohort.time[:n_past],
-            codes=cohort.codes[:, :n_past],
-            entered=cohort.entered[:, :n_past],
-            features=cohort.features[:n_past],
-        )
-        chains = Chains(self._sampler, units_of(self._rates, past, cut=False)[0], DRAWS, source)
-        chains.sweep(self._values, _SWEEPS * (n_past > 1), 0)
-        paths = chains.paths
-        owner, time, transition = np.repeat(np.arange(DRAWS), paths.n_jumps.sum(axis=1)), paths.time, paths.transition
-        last_states = paths.first_state.copy()
-        last_states[owner, self._sampler.wiring.owner[transition]] = self._net.target[transition]
+        # A last direction, in which every path has a score of 1, gives the value's own Monte Carlo error.
+        scores = np.column_stack([(draws.scores - draws.scores.mean(axis=0)) @ directions, np.ones(DRAWS)])
+        slopes, noise = np.zeros((2, scores.shape[1], *values.shape))
+        for paths in slices(DRAWS, max(1, _CELLS_AT_ONCE // (mean.states.size + mean.jumps.size))):
+            own = self._tally(draws, marks, paths, paths.stop - paths.start)
+            nudged = Expected._make(whole + _STEP * (part - whole) for whole, part in zip(mean, own, strict=True))
+            influence = (measure(nudged) - values)[:, None] / (_STEP * DRAWS)
+            slopes += np.tensordot(scores[paths].T, influence, 1)
+            noise += np.tensordot(scores[paths].T ** 2, influence**2, 1)
+        sway = np.abs(slopes[:n_free]) * (slopes[:n_free] ** 2 > _SIGNIFICANT**2 * noise[:n_free])
+        found = [values]
+        if level is not None:
+            variance = np.maximum((slopes**2 - noise)[n_free:-1].sum(axis=0), 0) + noise[-1]
+            lower, upper = bounds(values, np.sqrt(variance), level, is_share)
+            unseen = 1 - ((1 - level) / 2) ** (1 / DRAWS)  # a chance that so many paths may all miss
+            found += [np.minimum(lower, 1 - unseen), np.maximum(upper, unseen)] if is_share else [lower, upper]
+        return np.where(is_swayed(values, sway.max(axis=0, initial=0.0), is_share), np.nan, found)
 
-        alive = np.setdiff1d(np.arange(DRAWS), owner[self._net.stops[transition]])
-        if marks[-1] > end and len(alive):
-            later = np.arange(n_past - 1, np.searchsorted(cohort.time, marks[-1]))
-            plan = Plan(
-                starts=np.arange(len(alive) + 1) * (len(later) + 1),
-                time=np.tile(np.append(cohort.time[later], marks[-1]), len(alive)),
-                features=np.tile(cohort.features[np.append(later, later[-1])], (len(alive), 1)),
-                first_states=last_states[alive],
-                seeds=streams(source, len(alive)),
-                is_visit=np.zeros(len(alive) * (len(later) + 1), bool),
-                has_line=np.ones(len(self._moves), bool),
-            )
-            lines = draw(self._net, plan._replace(features=np.ascontiguousarray(plan.features)))
-            is_jump = lines.transition != AT_ROW
-            owner = np.append(owner, alive[lines.row[is_jump] // (len(later) + 1)])
-            time, transition = np.append(time, lines.time[is_jump]), np.append(transition, lines.transition[is_jump])
-
-        order, size = np.lexsort((time, owner)), (1, len(marks), len(self._outcomes))
-        sums = Expected(np.zeros(size), np.zeros(size), np.zeros((1, len(marks), len(self._moves))), np.zeros(1))
-        starts, first = (
-            np.searchsorted(owner[order], np.arange(DRAWS + 1)),
-            self._outcomes.of(paths.first_state).T.copy(),
-        )
-        _tally(
-            starts,
-            time[order],
-            transition[order].astype(int),
-            first,
-            self._moves,
-            self._net.stops,
-            marks,
-            *(each[0] for each in sums[:3]),
-        )
-        expected = Expected(
-            sums.states / DRAWS, sums.stays.cumsum(axis=1) / DRAWS, sums.jumps.cumsum(axis=1) / DRAWS, sums.loglik
-        )
-        return lambda _: expected
+    def _tally(self, draws: Draws, marks: Floats, paths: slice, count: int) -> Expected:
+        """The sums over some paths, if `count` is 1, or else each one's own."""
+        states, stays = np.zeros((2, count, len(marks), len(self._outcomes)))
+        jumps, (path, time, transition) = np.zeros((count, len(marks), len(self._moves))), draws.jumps
+        starts = np.searchsorted(path, np.arange(paths.start, paths.stop + 1))
+        first, stops = self._outcomes.of(draws.first_state[paths]).T.copy(), self._drawer.net.stops
+        _tally(starts, time, transition.astype(int), first, self._moves, stops, marks, states, stays, jumps)
+        return Expected(states, stays.cumsum(axis=1), jumps.cumsum(axis=1), np.zeros(count))
 
 
 @kernel
@@ -116,21 +88,22 @@ def _tally(
 
     outcome : (paths, views)        at the first row; overwritten
     moves   : (transitions, views)  what a jump adds to each outcome or, if it `stops` the process, sets it to
+    states  : (1 or paths, marks, outcomes) for all the paths together, or for each; as are `stays` and `jumps`
     """
     since = np.empty(outcome.shape[1])
     for path in range(len(outcome)):
-        jump = starts[path]
+        jump, own = starts[path], path % len(states)
         for mark in range(len(marks)):
             while jump < starts[path + 1] and time[jump] <= marks[mark]:
                 kind = transition[jump]
-                jumps[mark, kind] += mark > 0
+                jumps[own, mark, kind] += mark > 0
                 for view in range(len(since)):
                     if moves[kind, view] != 0 or stops[kind]:
-                        stays[mark, outcome[path, view]] += time[jump] - since[view] if mark else 0.0
+                        stays[own, mark, outcome[path, view]] += time[jump] - since[view] if mark else 0.0
                         since[view] = time[jump]
                         outcome[path, view] = moves[kind, view] + outcome[path, view] * (not stops[kind])
                 jump += 1
             for view in range(len(since)):
-                states[mark, outcome[path, view]] += 1
-                stays[mark, outcome[path, view]] += marks[mark] - since[view] if mark else 0.0
+                states[own, mark, outcome[path, view]] += 1
+                stays[own, mark, outcome[path, view]] += marks[mark] - since[view] if mark else 0.0
                 since[view] = marks[mark]

@@ -1,5 +1,6 @@
 """Records with extra rows, called marks, at the times that a question asks about."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,9 @@ class Expected(NamedTuple):
     stays: Floats  # the time spent in each outcome
     jumps: Floats  # the number of each transition
     loglik: Floats  # (subjects,)
+
+
+Measure = Callable[[Expected], Floats]  # to (subjects, marks, values)
 
 
 class Query(NamedTuple):

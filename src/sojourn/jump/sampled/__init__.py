@@ -1,1 +1,1 @@
-"""Sampled inference, for more components than a joint state space can hold: Rao and Teh's Gibbs sampler."""
+"""Sampled inference, for more components than a joint state space can hold: a Gibbs sampler of whole paths."""

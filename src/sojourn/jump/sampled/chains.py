@@ -1,109 +1,38 @@
 """Persistent Gibbs chains on a cohort, in groups that threads can take."""
 
-from collections.abc import Iterable
-from functools import cached_property
-
 import numpy as np
 
 from sojourn.arrays import Bools, Floats, Ints
+from sojourn.engine.lanes import empty_lanes
 from sojourn.engine.random import streams
 from sojourn.errors import ModelError
 from sojourn.jump.cohort import Cohort
-from sojourn.jump.grid import time_grid
-from sojourn.jump.network import network
 from sojourn.jump.rates import Rates
-from sojourn.jump.sampled.layout import DONE, IMPOSSIBLE, Job, Links, Paths, Scratch, Sums, Units, Values, Wiring
-from sojourn.jump.sampled.midpoint import conditions, midpoints
+from sojourn.jump.sampled.layout import (
+    DONE,
+    IMPOSSIBLE,
+    MOST_TERMS,
+    Job,
+    Paths,
+    Scratch,
+    Sums,
+    Tape,
+    Units,
+    Values,
+    Work,
+)
+from sojourn.jump.sampled.midpoint import frozen_rows, midpoints
+from sojourn.jump.sampled.sampler import Sampler
 from sojourn.jump.sampled.sweep import sweep_chains
 
-MAX_CANDIDATES = 1 << 20  # jumps of one component between two rows that leave no doubt
-_COARSENESS = 0.15  # of the steps that stand for smooth baselines
+_MOST_BYTES = 1 << 30  # of one thread's tape and paths
 
 
-class Sampler:
-    """A model wired for the kernels, on the time span of a cohort."""
-
-    def __init__(self, rates: Rates, cohort: Cohort, parameters: Floats) -> None:
-        self.rates = rates
-        begin, end = cohort.span
-        self.grid = np.concatenate(
-            [[begin], time_grid(rates, parameters, begin, end, _COARSENESS), [end if end > begin else end + 1]]
+class TooExtremeError(ModelError):
+    def __init__(self) -> None:
+        super().__init__(
+            'Some rate is too extreme for paths to be sampled. Simplify the model, or use inference = "exact".'
         )
-        self.hidden = sorted(set(range(len(rates.graph.nodes))) - set(cohort.known(rates.graph)))
-
-    def values(self, parameters: Floats, coupling: float = 1.0) -> Values:
-        rates, widths = self.rates, np.diff(self.grid)
-        baseline = np.empty((len(rates.baselines), len(widths)))
-        slopes = np.zeros((*baseline.shape, max(each.size for each in rates.baselines)))
-        for kind, own, indices in rates.families:
-            integrals, derivatives = kind.integral(self.grid[:-1], self.grid[1:])(parameters[indices])
-            integrals += 1e-200
-            baseline[own], slopes[own, :, : kind.size] = (
-                integrals / widths,
-                (derivatives / integrals[:, None]).transpose(0, 2, 1),
-            )
-        net = network(rates, parameters, np.append(self.grid[:-1], np.inf), np.empty((0, 0)))
-        return Values(
-            net, baseline, slopes, *rates.emissions.tables(parameters[rates.first_emission :]), float(coupling)
-        )
-
-    @cached_property
-    def slots(self) -> list[list[int]]:
-        """The parameters of each transition, and then those of each component's emissions."""
-        rates = self.rates
-        slots = [
-            [*rates.baseline_of(k), *(rates.size if each.weight is None else rates.index_of(each) for each in effects)]
-            for k, effects in enumerate(rates.effects)
-        ]
-        nuisance = np.arange(rates.first_emission, rates.size)
-        for node in range(len(rates.graph.nodes)):
-            slots.append(
-                [i for choice in rates.emissions.choices if choice.node == node for i in nuisance[choice.span]]
-            )
-        return slots
-
-    @cached_property
-    def wiring(self) -> Wiring:
-        rates, nodes = self.rates, self.rates.graph.nodes
-        stoppers = [i for i, node in enumerate(nodes) if node.dies_unseen]
-        families = [{i, *node.parents, *stoppers} for i, node in enumerate(nodes)]
-        children: list[set[int]] = [set() for _ in nodes]
-        for child, family in enumerate(families):
-            for parent in family - {child}:
-                children[parent].add(child)
-        stops = np.zeros((len(nodes), max(len(node.states) for node in nodes)), bool)
-        for index in stoppers:
-            stops[index, : len(nodes[index].states)] = nodes[index].terminal
-        places, sizes = {given: i for i, given in enumerate(conditions(rates))}, np.array([0, *map(len, self.slots)])
-        effect_start = np.cumsum([0, *map(len, rates.effects)])[:-1]
-        return Wiring(
-            n_states=np.array([len(node.states) for node in nodes]),
-            hidden=_indices(self.hidden),
-            stoppers=_indices(stoppers),
-            everyone=_indices(dict.fromkeys([*stoppers, *range(len(nodes))])),
-            stops=stops,
-            owner=_indices(each.node for each in rates.graph.transitions),
-            flows=np.array([nodes[each.node].unseen_entry[each.target] for each in rates.graph.transitions]),
-            first_given=effect_start + [sum(not each.given for each in own) for own in rates.effects],
-            midpoint=_indices(places[each.given] for own in rates.effects for each in own),
-            family=_links(families),
-            children=_links(children),
-            blanket=_links(
-                families[i].union(*(families[child] for child in children[i])) - {i} for i in range(len(nodes))
-            ),
-            slot_start=np.cumsum(sizes),
-            parameter=_indices(index for own in self.slots for index in own),
-            information_start=np.cumsum(sizes**2),
-            first_emission=rates.first_emission,
-        )
-
-    def information(self, blocks: Floats) -> Floats:
-        """The matrix whose lower triangles, slot by slot, the kernel has summed."""
-        matrix = np.zeros((self.rates.size + 1,) * 2)
-        for own, first in zip(self.slots, self.wiring.information_start, strict=False):
-            block = blocks[first : first + len(own) ** 2].reshape(len(own), len(own))
-            np.add.at(matrix, np.ix_(_indices(own), _indices(own)), block + np.tril(block, -1).T)
-        return matrix[:-1, :-1]
 
 
 class Chains:
@@ -120,13 +49,24 @@ class Chains:
         )
         self._is_fresh, self._room, self._jumps = True, 32, 2 * first_states.size
 
-    def sweep(self, values: Values, n_unscored: int, n_scored: int) -> Sums:
+    def take(self, paths: Paths) -> None:
+        self.paths, self._is_fresh = paths, False
+        self._room, self._jumps = max(self._room, paths.n_jumps.max()), max(self._jumps, 2 * len(paths.time))
+
+    def scores(self, values: Values) -> Floats:
+        """(chains, columns): the complete-data scores of the paths as they are."""
+        return self.sweep(values, 0, 0, n_scores=1).scores[:, 0]
+
+    def sweep(self, values: Values, n_unscored: int, n_scored: int = 0, n_scores: int = 0) -> Sums:
+        """`n_scores` of the scored sweeps also give the scores of the paths that they leave."""
         wiring, old = self._sampler.wiring, self.paths
         while True:
             sums = Sums(
-                np.zeros((len(old.seed), n_scored, self._sampler.rates.size + 2)),
-                np.zeros(wiring.information_start[-1]),
+                np.zeros((len(old.seed), wiring.column_start[-1] + 1)),
+                empty_lanes(3 * wiring.moment_start[-1]),
+                np.zeros((len(old.seed), n_scores, wiring.column_start[-1])),
             )
+            sums.moments[:] = 0.0
             new = Paths(
                 old.seed.copy(),
                 old.first_state.copy(),
@@ -134,28 +74,23 @@ class Chains:
                 np.empty(self._jumps),
                 np.empty(self._jumps, np.int32),
             )
-            status = sweep_chains(
-                Job(wiring, values, self.units, self._scratch(values), sums), old, new, self._is_fresh, n_unscored
-            )
+            job = Job(wiring, values, self.units, *self._memory(values), sums)
+            status = sweep_chains(job, old, new, self._is_fresh, n_unscored, n_scored)
             if status == DONE:
                 used = new.n_jumps.sum()
-                self.paths, self._is_fresh = (
-                    new._replace(time=new.time[:used].copy(), transition=new.transition[:used].copy()),
-                    False,
-                )
+                self.take(new._replace(time=new.time[:used].copy(), transition=new.transition[:used].copy()))
                 return sums
             self._room, self._jumps = 2 * self._room, 2 * self._jumps
-            if status == IMPOSSIBLE or self._room > MAX_CANDIDATES:
-                raise ModelError(
-                    'Some rate is too extreme for paths to be sampled. Simplify the model, or use inference = "exact".'
-                )
+            if status == IMPOSSIBLE or 2 * sum(each.nbytes for each in (*job.scratch, *job.tape)) > _MOST_BYTES:
+                raise TooExtremeError
 
-    def _scratch(self, values: Values) -> Scratch:
-        wiring, room = self._sampler.wiring, self._room
+    def _memory(self, values: Values) -> tuple[Scratch, Tape, Work]:
+        wiring, room, starts = self._sampler.wiring, self._room, values.net.transition_start
         n_nodes, n_states = wiring.stops.shape
-        rows, moves = int(np.diff(self.units.starts).max()), int(np.diff(values.net.transition_start).max())
-        widest, events = max(n_states, moves, int(np.diff(wiring.slot_start).max())) + 1, room * n_nodes + 1
-        return Scratch(
+        rows, moves = int(np.diff(self.units.starts).max()), int(np.diff(starts).max())
+        slots, columns = int(np.diff(wiring.slot_start[starts]).max()), int(np.diff(wiring.column_start).max())
+        n_terms, events = MOST_TERMS + n_states, room * n_nodes + 1
+        scratch = Scratch(
             state=np.zeros(n_nodes, np.uint32),
             first_state=np.zeros(n_nodes, np.uint32),
             n_jumps=np.zeros(n_nodes, np.int64),
@@ -166,14 +101,25 @@ class Chains:
             is_child=np.zeros(n_nodes, bool),
             common=np.empty((rows, len(wiring.owner))),
             factor=np.empty((rows, len(wiring.midpoint))),
-            work=np.zeros((5, widest)),
-            places=np.empty(widest, np.uint32),
-            tape_time=np.empty(room),
-            tape_before=np.empty((room, n_states)),
-            tape_stay=np.empty((room, n_states)),
-            tape_move=np.empty((room, moves)),
+            terms=np.empty((n_terms, n_states)),
+            moments=np.empty(n_terms),
             stream=np.empty(1, np.uint64),
         )
+        tape = Tape(
+            time=np.empty(room),
+            entry=np.empty(room, np.int64),
+            code=np.empty(room, np.int64),
+            rate=np.empty((room, moves)),
+            stay=np.empty((room, n_states)),
+            weight=np.empty((room, n_states)),
+            feature=np.empty((room, slots)),
+            thaw=np.empty((room, moves)),
+            moved=np.empty((room, n_states)),
+            forward=empty_lanes(room * n_states),
+            nudged=empty_lanes(room * moves),
+        )
+        sizes = n_states, n_states, n_states, moves, n_terms * n_states, 2 * n_states, columns + 2
+        return scratch, tape, Work._make(map(empty_lanes, sizes))
 
 
 def units_of(rates: Rates, cohort: Cohort, cut: bool) -> tuple[Units, Ints]:
@@ -195,6 +141,7 @@ def units_of(rates: Rates, cohort: Cohort, cut: bool) -> tuple[Units, Ints]:
         time=cohort.time[rows],
         features=np.ascontiguousarray(cohort.features[rows]),
         midpoints=midpoints(rates, cohort)[rows],
+        is_frozen=frozen_rows(rates.graph, cohort)[rows],
         code=np.where(opens[:, None], opening[rows], code[rows]),
         entry=entry,
         weight=cohort.weights[owner],
@@ -207,13 +154,3 @@ def some_units(units: Units, chosen: slice) -> Units:
     return Units._make(
         [starts - starts[0], *(each[starts[0] : starts[-1]] for each in units[1:-1]), units.weight[chosen]]
     )
-
-
-def _indices(values: Iterable[int]) -> Ints:
-    """Unsigned, so that kernels need not allow for counting from the end."""
-    return np.fromiter(values, np.uint32)
-
-
-def _links(groups: Iterable[set[int]]) -> Links:
-    ordered = [sorted(group) for group in groups]
-    return Links(np.cumsum([0, *map(len, ordered)]), _indices(node for group in ordered for node in group))

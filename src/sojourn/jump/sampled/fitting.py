@@ -1,26 +1,26 @@
-"""Stochastic EM, which turns into Newton's method on Louis's information as the runs grow longer."""
+"""Newton's method on the sampled gradient and Louis's information, in rounds of sweeps that grow longer."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.arrays import Floats, Ints
-from sojourn.engine.threads import add
+from sojourn.arrays import Floats
 from sojourn.jump.exact.fitting import find_footing, smoothed
 from sojourn.jump.problem import Problem
+from sojourn.jump.sampled.ensemble import Ensemble, Moments
 from sojourn.jump.sampled.midpoint import midpoint_model
-from sojourn.jump.sampled.moments import Ensemble, Moments
-from sojourn.optimize.newton import FLAT, approach
+from sojourn.jump.sampled.stepping import Group, Local, Step, groups_of
+from sojourn.optimize.newton import approach
 from sojourn.optimize.prior import WithPrior
-from sojourn.optimize.scaling import Coordinates
 
-# Monte Carlo errors as shares of the standard errors. The largest is brought to AIM if that takes no more than WORK;
-# their root mean square to ENOUGH if that takes no more than twice as much; and above TOLERABLE there is no estimate.
-AIM, ENOUGH, TOLERABLE = 0.06, 0.25, 0.5
-WORK = 1.2e8  # updates of one component over one interval
-_LEAST_SWEEPS, _MOST_SWEEPS, _MOST_ROUNDS = 48, 8_000, 60
-_MOST_MISSING = 0.997  # a larger share of the information is not told from all of it
+# Monte Carlo errors as shares of the standard errors. Their root mean square is brought to ENOUGH, which takes as many
+# sweeps in a large model as in a small one; the largest to AIM, if that is within WORK. Above TOLERABLE is no estimate.
+AIM, ENOUGH, TOLERABLE = 0.06, 0.1, 0.5
+WORK = 1e7  # updates of one component over one interval
+_PATIENCE = 300, 4_000  # the sweeps of each chain after which to give up: as many as take 4 WORK, within these bounds
+_LEAST_POOLED = 16
+_GROWTH = 4  # a round adds this fraction of the sweeps so far
 
 # From parameters, the log-likelihood's gradient and a curvature, to the next parameters.
 MStep = Callable[[Floats, Floats, Floats], Floats]
@@ -33,8 +33,7 @@ class Estimate(NamedTuple):
     converged: bool
     typical_error: float
     largest_error: float
-    sweeps: int
-    subject_scores: Floats
+    sweeps: int  # of each chain
 
 
 def midpoint_fit(problem: Problem) -> Floats:
@@ -51,133 +50,62 @@ def climb(
     start: Floats,
     precision: Floats,
     m_step: MStep | None = None,
-    by_subject: bool = False,
     rough: bool = False,
 ) -> Estimate:
-    """Rounds of sweeps, each followed by a step. Once the steps are no more than noise, the rounds are pooled.
+    """Rounds of sweeps, each followed by a step. A group's rounds are pooled while its steps are no more than noise.
 
-    parameters' `precision` parameters / 2 is taken from the log-likelihood. A `rough` climb ends before pooling.
+    parameters' `precision` parameters / 2 is taken from the log-likelihood. A `rough` climb ends once that is so.
     """
-    frames = _frames(problem, ensemble)
-    parameters, length, spent = start, 2, 0
-    pool: _Pool | None = None
-    for round_number in range(_MOST_ROUNDS):
-        moments = ensemble.moments(parameters, 3 if round_number else 8, length, by_subject)
-        spent += length + 3
-        latest = _Pool.of(parameters, moments, precision, ensemble.subject_scores, length)
-        pool = latest if pool is None else pool.joined(latest)
-        # EM itself would count no information as missing. More can be, as it is measured better.
-        step = _Step(pool.moments, frames, most_missing=min(1 - 1 / (1 + pool.length), 0.99) if round_number else 0.5)
-        target = (
-            pool.parameters + step.move
-            if m_step is None
-            else m_step(pool.parameters, pool.moments.gradient, step.curvature)
-        )
-        excess = (
-            np.abs(target - parameters)
-            - 4 * step.noise * np.sqrt(pool.length / length + 1)
-            - np.minimum(step.errors / 2, 0.3)
-        )
-        is_near = (excess[step.is_determined] < 0).all()
-        parameters = parameters + (target - parameters) / max(1.0, np.abs(target - parameters).max() / 1.5)
-        shares = np.append((step.noise / step.errors)[step.is_determined], 1e-9)
-        typical, largest = float(np.sqrt(np.mean(shares**2))), float(shares.max())
-        affordable = WORK / ensemble.updates - spent
-        is_exhausted = spent > max(2 * WORK / ensemble.updates, 4 * _LEAST_SWEEPS) or pool.length >= _MOST_SWEEPS
-        if not is_near or pool.length < 8:
-            if is_exhausted:
-                break
-            pool, length = None, min(length + 2, 16) if length < 16 else length
-            continue
-        if rough:
-            break
-        wanted = max(
-            min(pool.length * ((largest / AIM) ** 2 - 1), affordable),
-            min(
-                pool.length * ((typical / ENOUGH) ** 2 - 1), max(2 * WORK / ensemble.updates, 4 * _LEAST_SWEEPS) - spent
-            ),
-            _LEAST_SWEEPS - pool.length,
-        )
-        if wanted < 1 or is_exhausted:
-            information = _Step(pool.moments, frames, most_missing=1.0).curvature
-            return Estimate(
-                parameters,
-                information,
-                pool.moments.noise,
-                typical < TOLERABLE,
-                typical,
-                largest,
-                2 * spent,
-                pool.subject_scores,
-            )
-        length = int(np.clip(1.1 * wanted, 8, 3 * pool.length))
-    return Estimate(
-        parameters, moments.complete, moments.noise, False, typical, largest, 2 * spent, latest.subject_scores
-    )
+    groups, (n_units, updates) = groups_of(problem), ensemble.size()
+    patience = np.clip(4 * WORK / max(updates, 1), *_PATIENCE)
+    pools: list[Local | None] = [None] * len(groups)
+    parameters, spent = start, 0
+    while True:
+        length, n_unscored = max(2, spent // _GROWTH), 1 + spent // 40 if spent else 3
+        moments, spent = ensemble.moments(parameters, n_unscored, length), spent + n_unscored + length
+        latest = [group.local(parameters, moments, precision, length) for group in groups]
+        pooled = [new if old is None else old.joined(new) for old, new in zip(pools, latest, strict=True)]
+        steps = [group.step(pool, n_units) for group, pool in zip(groups, pooled, strict=True)]
+        target = _whole(groups, [pool.parameters for pool in pooled])
+        if m_step is None:
+            target += _whole(groups, [step.move for step in steps])
+        else:
+            gradient = _whole(groups, [pool.gradient for pool in pooled])
+            target = m_step(target, gradient, _whole(groups, [step.curvature for step in steps]))
+        pools = [
+            pool if _is_near((target - parameters)[group.indices], step, pool.length / length) else None
+            for group, pool, step in zip(groups, pooled, steps, strict=True)
+        ]
+        parameters, least = target, min(pool.length if pool else 0 for pool in pools)
+        shares = np.concatenate([step.noise[step.is_determined] / step.errors[step.is_determined] for step in steps])
+        largest, typical = shares.max(initial=0.0), np.sqrt(shares @ shares / max(len(shares), 1))
+        is_clear = not any((step.is_open & ~step.is_determined).any() for step in steps)
+        is_precise = is_clear and (largest < AIM or (typical < ENOUGH and spent * updates > WORK))
+        is_settled = least >= (4 if rough else _LEAST_POOLED)
+        if (is_settled and (rough or is_precise)) or spent > patience:
+            information = _whole(groups, [step.information for step in steps])
+            noise = _whole(groups, [pool.noise for pool in pooled])
+            converged = bool(is_settled and typical < TOLERABLE)
+            return Estimate(parameters, information, noise, converged, float(typical), float(largest), spent)
 
 
-def observed_information(problem: Problem, ensemble: Ensemble, parts: list[Moments]) -> Floats:
-    """That of several sets of subjects together, kept positive."""
-    return _Step(add(parts), _frames(problem, ensemble), most_missing=0.99).curvature
+def positive_information(problem: Problem, moments: Moments, n_units: int, length: int) -> Floats:
+    """The observed information of `length` sweeps, raised where they leave it in doubt."""
+    groups, nothing = groups_of(problem), np.zeros((problem.rates.size,) * 2)
+    level = moments._replace(gradient=0 * moments.gradient)
+    steps = [group.step(group.local(problem.start, level, nothing, length), n_units) for group in groups]
+    return _whole(groups, [step.curvature for step in steps])
 
 
-def _frames(problem: Problem, ensemble: Ensemble) -> list[tuple[Ints, Floats]]:
-    return [(group, Coordinates.whitening(problem.metric[np.ix_(group, group)]).basis) for group in ensemble.groups]
+def _is_near(move: Floats, step: Step, rounds: float) -> bool:
+    """`rounds` is the pool's length over the latest round's."""
+    reach = 3 * step.noise * np.sqrt(rounds + 1) + np.minimum(step.errors / 2, 0.3)
+    return bool((np.abs(move) < reach)[step.is_open].all())
 
 
-class _Pool(NamedTuple):
-    """Means over rounds, weighed by their lengths."""
-
-    parameters: Floats
-    moments: Moments
-    subject_scores: Floats
-    length: int
-
-    @classmethod
-    def of(
-        cls, parameters: Floats, moments: Moments, precision: Floats, subject_scores: Floats, length: int
-    ) -> "_Pool":
-        penalised = moments._replace(
-            gradient=moments.gradient - precision @ parameters, complete=moments.complete + precision
-        )
-        return cls(parameters, penalised, subject_scores, length)
-
-    def joined(self, other: "_Pool") -> "_Pool":
-        share = other.length / (self.length + other.length)
-
-        def mean(one: Floats, another: Floats) -> Floats:
-            return (1 - share) * one + share * another
-
-        moments = Moments._make(map(mean, self.moments, other.moments))
-        moments = moments._replace(noise=(1 - share) ** 2 * self.moments.noise + share**2 * other.moments.noise)
-        return _Pool(
-            mean(self.parameters, other.parameters),
-            moments,
-            mean(self.subject_scores, other.subject_scores),
-            self.length + other.length,
-        )
-
-
-class _Step:
-    """Newton's step, with the share of information that counts as missing capped in every direction."""
-
-    def __init__(self, moments: Moments, frames: list[tuple[Ints, Floats]], most_missing: float) -> None:
-        gradient, complete, missing, noise = moments
-        self.curvature = np.zeros_like(complete)
-        self.move, self.errors, self.noise = np.zeros((3, len(gradient)))
-        self.is_determined = np.zeros(len(gradient), bool)
-        for group, basis in frames:
-            block = np.ix_(group, group)
-            sizes, turn = np.linalg.eigh(basis.T @ complete[block] @ basis)
-            unit = basis @ turn / np.sqrt(np.maximum(sizes, 1e-12))  # makes the complete information the identity
-            shares, turn = np.linalg.eigh(unit.T @ missing[block] @ unit)
-            kept = np.where(shares > _MOST_MISSING, 1 - most_missing, 1 - np.clip(shares, 0, most_missing))
-            back = complete[block] @ unit @ turn
-            self.curvature[block] = back * kept @ back.T
-            sizes, turn = np.linalg.eigh(basis.T @ self.curvature[block] @ basis)
-            directions = basis @ turn
-            covariance = directions / np.maximum(sizes, FLAT / 10) @ directions.T
-            self.move[group], self.errors[group] = covariance @ gradient[group], np.sqrt(np.diag(covariance))
-            self.noise[group] = np.sqrt(np.abs(np.einsum("ij,ij->i", covariance @ noise[block], covariance)))
-            flat_part = np.linalg.norm(directions[:, sizes <= FLAT], axis=1) / np.sqrt(FLAT)
-            self.is_determined[group] = flat_part < self.errors[group] / 10
+def _whole(groups: list[Group], parts: list[Floats]) -> Floats:
+    """The vector, or the matrix, that has each group's part."""
+    whole = np.zeros((sum(len(group.indices) for group in groups),) * parts[0].ndim)
+    for group, part in zip(groups, parts, strict=True):
+        whole[np.ix_(*[group.indices] * part.ndim)] = part
+    return whole

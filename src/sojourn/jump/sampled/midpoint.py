@@ -2,6 +2,9 @@
 
 Its components are independent, so its likelihood is exact and cheap. It shares the model's parameters, and serves as
 the start of a sampled fit and as the known end of the path along which the likelihood is integrated.
+
+A death between rows would still tie the components together, by stopping them. So here they stop at the last row that
+shows the subject alive, all but the one that the later rows speak of.
 """
 
 from typing import NamedTuple
@@ -9,17 +12,18 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from sojourn.arrays import Floats
-from sojourn.jump.blueprint import Given
+from sojourn.arrays import Bools, Floats, Ints
+from sojourn.jump.blueprint import Effect, Given
 from sojourn.jump.cohort import Cohort
-from sojourn.jump.graph import BLANK
+from sojourn.jump.graph import BLANK, Graph
 from sojourn.jump.rates import Rates
+
+_STOPPED = -80.0  # added to a log rate
 
 
 class Midpoint(NamedTuple):
     rates: Rates
     cohort: Cohort
-    is_exact: bool  # false if a death between rows still ties the components together
 
 
 def conditions(rates: Rates) -> list[Given]:
@@ -45,27 +49,70 @@ def midpoints(rates: Rates, cohort: Cohort) -> Floats:
     return found
 
 
+def frozen_rows(graph: Graph, cohort: Cohort) -> Bools:
+    """(rows, components): whether the component is stopped from the row on."""
+    if not any(node.dies_unseen for node in graph.nodes):
+        return np.zeros(cohort.codes.T.shape, bool)
+    last_alive, speaker = _last_alive(graph, cohort)
+    lengths = np.diff(cohort.starts)
+    is_late = np.arange(len(cohort.time)) >= np.repeat(last_alive, lengths)
+    return is_late[:, None] & (np.repeat(speaker, lengths)[:, None] != np.arange(len(graph.nodes)))
+
+
+def _last_alive(graph: Graph, cohort: Cohort) -> tuple[Ints, Ints]:
+    """Each subject's last row that no death can have come before, and the component that speaks last.
+
+    A cell speaks if it shows that no other component has stopped the process.
+    """
+    rows, firsts = np.arange(len(cohort.time)), cohort.starts[:-1]
+    speaks = cohort.entered | ((cohort.codes != BLANK) & np.array([[not node.fully_timed] for node in graph.nodes]))
+    may_be_dead = np.array(
+        [
+            np.any(node.members & node.terminal & node.unseen_entry, axis=1)[cells]
+            for node, cells in zip(graph.nodes, cohort.codes, strict=True)
+        ]
+    )
+    latest, latest_alive = (
+        np.maximum.reduceat(rows * each, firsts, axis=1) for each in (speaks, speaks & (~may_be_dead | cohort.entered))
+    )
+    speaker = latest.argmax(axis=0)
+    is_speaker = speaker == np.arange(len(graph.nodes))[:, None]
+    return np.maximum(np.where(is_speaker, latest_alive, latest).max(axis=0), firsts), speaker
+
+
 def midpoint_model(rates: Rates, cohort: Cohort) -> Midpoint:
-    blueprint, nodes, frozen = rates.blueprint, rates.graph.nodes, midpoints(rates, cohort)
+    blueprint, graph, frozen = rates.blueprint, rates.graph, midpoints(rates, cohort)
     places = {given: column for column, given in enumerate(conditions(rates))}
     columns = {
         key: i
         for i, key in enumerate(dict.fromkeys([(0, ()), *((each.feature, each.given) for each in blueprint.effects)]))
     }
-    features = np.ones((len(cohort.time), len(columns)), order="F")
+    stoppers = [i for i, node in enumerate(graph.nodes) if node.dies_unseen]
+    features = np.ones((len(cohort.time), len(columns) + len(graph.nodes) * bool(stoppers)), order="F")
     for (feature, given), column in columns.items():
         features[:, column] = cohort.features[:, feature] * (frozen[:, places[given]] if given else 1.0)
-    separate = replace(
-        blueprint,
-        components=[replace(component, parents=()) for component in blueprint.components],
-        effects=[replace(each, feature=columns[each.feature, each.given], given=()) for each in blueprint.effects],
-    )
-    codes, is_exact = cohort.codes.copy(), True
-    for index in (i for i, node in enumerate(nodes) if node.dies_unseen):
-        # Others' unseen jumps add up to 1 whenever death comes, so all that they say of it is that it had not.
-        others = [i for i in range(len(nodes)) if i != index]
-        says_alive = (cohort.codes[others] != BLANK).any(axis=0) & (codes[index] == BLANK)
-        is_exact &= not any(nodes[i].timed.any() or nodes[i].dies_unseen for i in others)
-        is_exact &= len(nodes[index].live) == 1 or not says_alive.any()
-        codes[index, says_alive & (len(nodes[index].live) == 1)] = 1 + nodes[index].live[0]
-    return Midpoint(Rates(separate, independent=True), cohort._replace(codes=codes, features=features), is_exact)
+    components = [replace(component, parents=()) for component in blueprint.components]
+    effects = [replace(each, feature=columns[each.feature, each.given], given=()) for each in blueprint.effects]
+    codes = cohort.codes.copy()
+    if stoppers:
+        features[:, len(columns) :] = frozen_rows(graph, cohort)
+        effects += [
+            Effect(k, "", len(columns) + each.node, (), None, _STOPPED) for k, each in enumerate(graph.transitions)
+        ]
+        rows = np.setdiff1d(_last_alive(graph, cohort)[0], cohort.starts)
+        for index in stoppers:
+            node, alive = graph.nodes[index], rows[~cohort.entered[index, rows]]
+            # Each code that leaves death open gets a twin that does not.
+            open_codes = np.flatnonzero(
+                (node.members & node.terminal).any(axis=1) & node.members[:, node.live].any(axis=1)
+            )
+            twins = {
+                f"\0{code}": np.compress(node.members[code] & ~node.terminal, node.states).tolist()
+                for code in open_codes
+            }
+            components[index] = replace(components[index], censored=(components[index].censored or {}) | twins)
+            twin_of = np.arange(node.n_codes)
+            twin_of[open_codes] = node.n_codes + np.arange(len(twins))
+            codes[index, alive] = twin_of[codes[index, alive]]
+    separate = Rates(replace(blueprint, components=components, effects=effects), independent=True)
+    return Midpoint(separate, cohort._replace(codes=codes, features=features))

@@ -6,14 +6,15 @@ import numpy as np
 
 from sojourn.arrays import Floats
 from sojourn.engine.random import generator
-from sojourn.errors import ModelError
+from sojourn.engine.threads import add
 from sojourn.jump.cohort import Cohort
 from sojourn.jump.estimates import Solution
 from sojourn.jump.exact.fitting import runaway
 from sojourn.jump.inference import Request
 from sojourn.jump.rates import Rates
-from sojourn.jump.sampled.fitting import TOLERABLE, WORK, Estimate, MStep, climb, midpoint_fit, observed_information
-from sojourn.jump.sampled.moments import Ensemble
+from sojourn.jump.sampled.ensemble import Ensemble
+from sojourn.jump.sampled.fitting import TOLERABLE, WORK, Estimate, MStep, climb, midpoint_fit, positive_information
+from sojourn.jump.sampled.sampler import own_parameters
 from sojourn.jump.selection import Losses, Split, select
 from sojourn.jump.sparsity import Path, Sparsity
 from sojourn.optimize.newton import Optimum, Point
@@ -46,7 +47,7 @@ def fit(request: Request) -> tuple[Solution, float]:
     details["inference"] = "sampled"
     ensemble, estimate, sparsity = _estimate(request)
     parameters, uncertainty = estimate.parameters, None
-    details |= {"sweeps": estimate.sweeps, "monte_carlo_error": estimate.typical_error}
+    details |= {"sweeps": 2 * estimate.sweeps, "monte_carlo_error": estimate.typical_error}
     coordinates = problem.coordinates_of(np.flatnonzero(~sparsity.penalised)) if sparsity else problem.coordinates
     optimum = Optimum(
         parameters, np.nan, coordinates.basis.T @ estimate.information @ coordinates.basis, coordinates, True
@@ -60,20 +61,15 @@ def fit(request: Request) -> tuple[Solution, float]:
         )
         spread = estimate.information
         if request.is_robust:
-            totals = np.zeros((clusters.max() + 1, len(parameters)))
-            np.add.at(totals, clusters, estimate.subject_scores)
-            spread = totals.T @ totals + _roughness(problem.rates)
+            spread = ensemble.cluster_products(parameters, clusters, estimate.sweeps // 4) + _roughness(problem.rates)
         uncertainty = Uncertainty.at(optimum, spread + estimate.noise)
     else:
         remarks.notes.append(
             f"The chains did not mix or settle well enough to bring the Monte Carlo error under {TOLERABLE:.0%} of the "
             "standard errors. Components may be too strongly coupled, or the visits too far apart."
         )
-    value = np.nan
-    if found := ensemble.loglik(parameters, _sweeps_for(ensemble, WORK / 100)):
-        value, details["loglik_error"] = found
-    else:
-        remarks.notes.append(_NO_LIKELIHOOD)
+    value, variance = ensemble.loglik(parameters, max(3, estimate.sweeps // 25))
+    details["loglik_error"] = float(np.sqrt(variance))
     return Solution(parameters, uncertainty, runaway(optimum, problem.start), problem.constant), value
 
 
@@ -88,39 +84,28 @@ def losses(request: Request, n_folds: int) -> Losses:
     ridge = np.zeros(rates.size)
     ridge[rates.first_weight : rates.first_emission] = _PILOT_PRECISION
     start = midpoint_fit(problem)
-    centre = climb(
-        problem, Ensemble(rates, cohort, start, source), start, _roughness(rates) + np.diag(ridge), rough=True
-    ).parameters
-    ensembles = [Ensemble(rates, cohort.subset(subjects), centre, source) for subjects in request.folds(n_folds)]
-    parts = [each.moments(centre, 15, _sweeps_for(each, WORK / 4 / n_folds, least=32)) for each in ensembles]
-    gradient = sum(part.gradient for part in parts) - _roughness(rates) @ centre
+    everyone, folds = Ensemble(rates, cohort, start, source), request.folds(n_folds) or [np.arange(cohort.n_subjects)]
+    centre = climb(problem, everyone, start, _roughness(rates) + np.diag(ridge), rough=True).parameters
+    ensembles = [Ensemble(rates, cohort.subset(subjects), centre, source) for subjects in folds]
+    length, columns = _sweeps_for(everyone, WORK / 4, least=16), np.concatenate(own_parameters(rates))
+    parts = [each.moments(centre, 10, length) for each in ensembles]
+    gradients = [np.bincount(columns, part.gradient, rates.size).astype(float) for part in parts]
+    gradient = sum(gradients) - _roughness(rates) @ centre
     # One fold's own information is too noisy, so each takes its share of the whole.
-    information = observed_information(problem, ensembles[0], parts)
+    information = positive_information(problem, add(parts), everyone.size().units, length)
     splits = []
-    for ensemble, part in zip(ensembles, parts, strict=True):
-        share = ensemble.cohort.weights.sum() / cohort.weights.sum()
-        training = Quadratic(centre, gradient - part.gradient, (1 - share) * information + _roughness(rates))
-        splits.append(
-            Split(
-                training,
-                Quadratic(centre, part.gradient, share * information).loglik,
-                float(ensemble.cohort.weights.sum()),
-            )
-        )
-    return Losses(Quadratic(centre, gradient, information + _roughness(rates)), splits, centre)
+    for subjects, own in zip(folds, gradients, strict=True):
+        size = float(cohort.weights[subjects].sum())
+        share = size / cohort.weights.sum()
+        training = Quadratic(centre, gradient - own, (1 - share) * information + _roughness(rates))
+        splits.append(Split(training, Quadratic(centre, own, share * information).loglik, size))
+    return Losses(Quadratic(centre, gradient, information + _roughness(rates)), splits[:n_folds], centre)
 
 
 def loglik(rates: Rates, cohort: Cohort, parameters: Floats, random_state: int) -> tuple[float, float]:
     ensemble = Ensemble(rates, cohort, parameters, generator(random_state))
-    if found := ensemble.loglik(parameters, _sweeps_for(ensemble, WORK / 40, least=16)):
-        return found
-    raise ModelError(_NO_LIKELIHOOD)
-
-
-_NO_LIKELIHOOD = (
-    "Sampling cannot give the log-likelihood when a death is found out only at visits and another component is timed "
-    "exactly, or is seen while the stage before death is not. Exact inference can, or exact times of death."
-)
+    value, variance = ensemble.loglik(parameters, _sweeps_for(ensemble, WORK / 20, least=12))
+    return value, float(np.sqrt(variance))
 
 
 def _estimate(request: Request) -> tuple[Ensemble, Estimate, Sparsity | None]:
@@ -138,7 +123,7 @@ def _estimate(request: Request) -> tuple[Ensemble, Estimate, Sparsity | None]:
         m_step = _penalised_step(float(problem.cohort.weights.sum()), sparsity, strength)
     start = midpoint_fit(problem) if start is None else start
     ensemble = Ensemble(problem.rates, problem.cohort, start, generator(model.random_state))
-    return ensemble, climb(problem, ensemble, start, _roughness(problem.rates), m_step, request.is_robust), sparsity
+    return ensemble, climb(problem, ensemble, start, _roughness(problem.rates), m_step), sparsity
 
 
 def _penalised_step(subjects: float, sparsity: Sparsity, strength: float) -> MStep:
@@ -148,8 +133,8 @@ def _penalised_step(subjects: float, sparsity: Sparsity, strength: float) -> MSt
     return step
 
 
-def _sweeps_for(ensemble: Ensemble, work: float, least: int = 4) -> int:
-    return int(np.clip(work / max(ensemble.updates, 1), least, 400))
+def _sweeps_for(ensemble: Ensemble, work: float, least: int) -> int:
+    return int(np.clip(work / max(ensemble.size().updates, 1), least, 200))
 
 
 def _roughness(rates: Rates) -> Floats:

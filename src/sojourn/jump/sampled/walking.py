@@ -21,7 +21,8 @@ def set_factors(job: Job, unit: int) -> None:
                 else:
                     power += (1 - coupling) * term * units.midpoints[row, job.wiring.midpoint[effect]]
                     scratch.factor[row - first, effect] = np.exp(coupling * term)
-            scratch.common[row - first, transition] = np.exp(power)
+            is_frozen = units.is_frozen[row, job.wiring.owner[transition]]
+            scratch.common[row - first, transition] = np.exp(power) * (coupling if is_frozen else 1.0)
 
 
 @inlined
@@ -42,6 +43,27 @@ def rate_of(job: Job, transition: int, position: int, cell: int) -> float:
 
 
 @inlined
+def set_features(job: Job, piece: int, transition: int, row: int, cell: int) -> None:
+    """Put the log rate's derivatives, at the scratch's states, on a piece of the tape."""
+    net, wiring, tape, coupling = job.values.net, job.wiring, job.tape, job.values.coupling
+    node, first, stop = wiring.owner[transition], net.effect_start[transition], net.effect_start[transition + 1]
+    slot = wiring.slot_start[transition] - wiring.slot_start[net.transition_start[node]]
+    n_clock = wiring.slot_start[transition + 1] - wiring.slot_start[transition] - (stop - first)
+    for clock in range(n_clock):
+        tape.feature[piece, slot + clock] = job.values.slopes[transition, cell, clock]
+    for effect in range(first, stop):
+        feature = job.units.features[row, net.feature[effect]]
+        tape.feature[piece, slot + n_clock + effect - first] = feature * applies(job, effect)
+    thaw = 0.0
+    if coupling < 1:
+        thaw = job.units.is_frozen[row, node] / coupling
+        for effect in range(wiring.first_given[transition], stop):
+            gap = applies(job, effect) - job.units.midpoints[row, wiring.midpoint[effect]]
+            thaw += net.weight[effect] * job.units.features[row, net.feature[effect]] * gap
+    tape.thaw[piece, transition - net.transition_start[node]] = thaw
+
+
+@inlined
 def is_stopped(job: Job) -> bool:
     stopped = False
     for place in range(len(job.wiring.stoppers)):
@@ -56,7 +78,7 @@ def collect(job: Job, links: Links, node: int) -> None:
     scratch, count = job.scratch, 0
     times, events = scratch.event_time, scratch.event
     for link in range(links.start[node], links.start[node + 1]):
-        other = links.node[link]
+        other = links.item[link]
         scratch.state[other] = scratch.first_state[other]
         for jump in range(scratch.n_jumps[other]):
             time, place = scratch.jump_time[other, jump], count
