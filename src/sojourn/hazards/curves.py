@@ -20,6 +20,8 @@ def kaplan_meier(
     event: str,
     *,
     entry: str | None = None,
+    origin: str | None = None,
+    day_first: bool | None = None,
     by: str | list[str] | None = None,
     weights: str | None = None,
     level: float = 0.95,
@@ -28,7 +30,7 @@ def kaplan_meier(
 
     Whole weights count as repeated rows. With fractional ones that error does not hold, so none is given.
     """
-    table = _Table.read(data, time, event, entry, by, weights)
+    table = _Table.read(data, Roles(time, [event], entry, weights=weights, origin=origin, day_first=day_first), by)
     survivors = np.maximum(table.at_risk - table.events, 0) * (table.at_risk - table.events > 1e-12 * table.at_risk)
     with np.errstate(all="ignore"):
         hazard = table.running(np.log(table.at_risk / survivors))
@@ -44,12 +46,14 @@ def nelson_aalen(
     event: str,
     *,
     entry: str | None = None,
+    origin: str | None = None,
+    day_first: bool | None = None,
     by: str | list[str] | None = None,
     weights: str | None = None,
     level: float = 0.95,
 ) -> Any:
     """As `kaplan_meier`, for the cumulative hazard, with intervals on the log scale."""
-    table = _Table.read(data, time, event, entry, by, weights)
+    table = _Table.read(data, Roles(time, [event], entry, weights=weights, origin=origin, day_first=day_first), by)
     with np.errstate(all="ignore"):
         hazard, error = table.running(table.events / table.at_risk), table.error(table.events / table.at_risk**2)
         reach = np.exp(normal_quantile(level) * error / hazard)
@@ -72,8 +76,8 @@ class _Table(NamedTuple):
     frame_kind: str
 
     @classmethod
-    def read(cls, data: Any, time: str, event: str, entry: str | None, by: Any, weights: str | None) -> "_Table":
-        roles = Roles(time, [event], entry, strata=[by] if isinstance(by, str) else by or [], weights=weights)
+    def read(cls, data: Any, roles: Roles, by: str | list[str] | None) -> "_Table":
+        roles = roles._replace(strata=[by] if isinstance(by, str) else by or [])
         source = Source.open(data, wanted=roles.columns)
         spells, groups, omissions = read_spells(source, roles, {})
         omissions.require_rows(source.table.name)

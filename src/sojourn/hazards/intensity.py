@@ -81,6 +81,8 @@ def conditional_intensity(
     covariates: str | Sequence[str] = (),
     *,
     entry: str | None = None,
+    origin: str | None = None,
+    day_first: bool | None = None,
     window: tuple[float, float] | None = None,
 ) -> Intensity:
     """Estimate the event rate given time and zero, one or two numeric columns.
@@ -92,7 +94,7 @@ def conditional_intensity(
         raise ModelError(f"{len(names)} covariates need more data than exist without a model. Use two at most, or Cox.")
     source = Source.open(data, wanted=[time, event, *names])
     empty = {name: source.table.empty(name) for name in names}
-    spells, _, omissions = read_spells(source, Roles(time, [event], entry), empty)
+    spells, _, omissions = read_spells(source, Roles(time, [event], entry, origin=origin, day_first=day_first), empty)
     omissions.require_rows(source.table.name)
     if window is None:
         grid, _, at_risk = risk_table(next(Bins().cells(spells, 0)).stays, 1)

@@ -236,7 +236,7 @@ class Predictive(HazardModel):
         if settings.subject is None or settings.entry is None:
             raise ModelError("A covariate path needs the settings subject and entry, to know when each row begins.")
         table = source.holding(settings.subject)
-        subject, entry = table.subjects(settings.subject), read_times(source, settings.entry, settings.entry)[0]
+        subject, entry = table.subjects(settings.subject), read_times(source, settings._entry_roles)[0]
         for column, is_empty in ((settings.subject, subject < 0), (settings.entry, np.isnan(entry))):
             table.refuse(np.flatnonzero(is_empty), column, "", "A path needs it in every row.")
         rows = np.lexsort((entry, subject))

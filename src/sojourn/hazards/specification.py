@@ -43,6 +43,8 @@ class Specification(Estimator[HazardState]):
     time: str | None = None
     event: str | list[str] | None = None
     entry: str | None = None
+    origin: str | None = None
+    day_first: bool | None = None
     subject: str | None = None
     covariates: Formula = None
     strata: str | list[str] | None = None
@@ -173,7 +175,7 @@ class Specification(Estimator[HazardState]):
     @property
     def _columns(self) -> list[str]:
         """Those that the settings name."""
-        roles = [self.time, *names_in(self.event), self.entry, self.subject, *names_in(self.strata)]
+        roles = [self.time, *names_in(self.event), self.entry, self.origin, self.subject, *names_in(self.strata)]
         used = [] if uses_rest(self.covariates) else columns_of(parse_formula(self.covariates))
         return [*filter(None, [*roles, self.weights, self.offset, self.cluster]), *used]
 
@@ -192,10 +194,16 @@ class Specification(Estimator[HazardState]):
             raise ModelError("Both weights and sample_weight are given. Give one of them.")
         entry, outcomes = source.y_roles.get("entry", self.entry), self.outcomes or "recurrent"
         others = (self.subject, names_in(self.strata), weights, self.offset, self.cluster, outcomes)
-        roles = Roles(time, names_in(event), entry, *others)
+        roles = Roles(time, names_in(event), entry, *others, self.origin, self.day_first)
         for column in roles.columns:
             source.holding(column).require([column])
         return roles
+
+    @property
+    def _entry_roles(self) -> Roles:
+        """For rows that say only when they begin."""
+        assert self.entry is not None
+        return Roles(self.entry, [], self.entry, self.subject, origin=self.origin, day_first=self.day_first)
 
     def _refuse_mismatches(self) -> None:
         events, penalty = names_in(self.event), self.penalty

@@ -27,10 +27,12 @@ class Roles(NamedTuple):
     offset: str | None = None
     cluster: str | None = None
     outcomes: str = "recurrent"
+    origin: str | None = None
+    day_first: bool | None = None
 
     @property
     def columns(self) -> list[str]:
-        others = (self.entry, self.subject, self.weights, self.offset, self.cluster)
+        others = (self.entry, self.subject, self.weights, self.offset, self.cluster, self.origin)
         return [self.time, *self.events, *self.strata, *filter(None, others)]
 
 
@@ -118,7 +120,7 @@ def read_spells(
     """Check the rows and leave out the incomplete ones. `ranked` asks for the counts of earlier events."""
     size = len(source)
     subject = source.holding(roles.subject).subjects(roles.subject) if roles.subject else np.arange(size)
-    entry, stop = read_times(source, roles.entry, roles.time)
+    entry, stop = read_times(source, roles)
     flags = np.array([_event_flags(source, column) for column in roles.events])
     weight, offset = (number_column(source, *each) for each in ((roles.weights, 1.0), (roles.offset, 0.0)))
     stratum, strata = read_strata(source, roles.strata)
@@ -168,17 +170,41 @@ def read_spells(
     return Reading(spells, strata, Omissions(size, len(rows), +counts))
 
 
-def read_times(source: Source, entry_column: str | None, time_column: str) -> tuple[Floats, Floats]:
-    table = source.holding(time_column)
-    stop = table.numbers(time_column)
-    if entry_column is None:
-        table.refuse(np.flatnonzero(stop < 0), time_column, ", which is negative", "Count time from the start.")
-        return np.full(len(stop), -np.inf), stop
-    entry = source.holding(entry_column).numbers(entry_column)
-    if len(backwards := np.flatnonzero(entry - stop > TIME_TOLERANCE * np.abs(stop))):
-        cause = f", before its {entry_column} of {entry[backwards[0]]:g}"
-        table.refuse(backwards, time_column, cause, "A row is at risk from its entry to its time: correct one of them.")
+def read_times(source: Source, roles: Roles) -> tuple[Floats, Floats]:
+    """Each row's entry and time, counted from its origin. Dates become years."""
+    table = source.holding(roles.time)
+    is_dated = table.is_date(roles.time)
+
+    def read(column: str) -> Floats:
+        own = source.holding(column)
+        if column != roles.time and own.is_date(column) != is_dated and not own.empty(column).all():
+            own.refuse_unlike(roles.time, column)
+        return own.years(column, roles.day_first) if is_dated else own.numbers(column)
+
+    stop = read(roles.time)
+    entry = np.full(len(stop), -np.inf) if roles.entry is None else read(roles.entry)
+    if roles.origin or is_dated:
+        origin = read(roles.origin) if roles.origin else _first_entries(source, roles, entry)
+        entry, stop = entry if roles.entry is None else entry - origin, stop - origin
+    begin = roles.entry or roles.origin
+    if begin is None:
+        table.refuse(np.flatnonzero(stop < 0), roles.time, ", which is negative", "Count time from the start.")
+    elif len(early := np.flatnonzero(entry - stop > TIME_TOLERANCE * np.abs(stop) if roles.entry else stop < 0)):
+        cause = f", before its {begin} of {source.holding(begin).cell(begin, early[0])}"
+        table.refuse(early, roles.time, cause, f"A row is at risk from {begin} to {roles.time}: correct one of them.")
     return entry, stop
+
+
+def _first_entries(source: Source, roles: Roles, entry: Floats) -> Floats:
+    if roles.entry is None or roles.subject is None:
+        raise DataError(
+            f"{source.holding(roles.time).name}: {roles.time} holds dates, so the model must say when time begins. "
+            "Name the column of each subject's first date as origin."
+        )
+    subject = source.holding(roles.subject).subjects(roles.subject)
+    first = np.full(subject.max(initial=0) + 2, np.nan)
+    np.fmin.at(first, subject, entry)
+    return first[subject]
 
 
 def number_column(source: Source, column: str | None, default: float) -> Floats:
@@ -223,9 +249,11 @@ def _event_flags(source: Source, column: str) -> Floats:
     table = source.holding(column)
     flags = table.flags(column)
     if len(odd := np.flatnonzero((flags != 0) & (flags != 1) & ~np.isnan(flags))):
-        remedy = "Write 1 for an event and 0 for none, with a column for each kind of event."
-        if np.isin(flags[~np.isnan(flags)], (1, 2)).all():
-            remedy = "The column seems to be coded 1/2: if 2 is the event, subtract 1, so that 0 means censored."
+        is_one_two = np.isin(flags[~np.isnan(flags)], (1, 2)).all()
+        remedy = (
+            "The column seems to be coded 1/2. Name" if is_one_two else "Write 1 for an event and 0 for none, or name"
+        )
+        remedy += f' the value that is the event, as in event = "{column} == {flags[odd[0]]:g}".'
         table.refuse(odd, column, ", which is neither 0 nor 1", remedy)
     return flags
 
@@ -255,7 +283,8 @@ def _refuse_overlaps(source: Source, roles: Roles, spells: Spells) -> None:
         raise DataError(
             f"{table.place(int(spells.rows[later]))}: the row is at risk on {spans[0]}, which overlaps the subject's "
             f"row {table.row_names[spells.rows[sooner]]} on {spans[1]}. {remedy}; if the rows are different units, "
-            f"such as two eyes or a litter, give {roles.subject} as cluster instead of subject."
+            f"such as two eyes or a litter, give {roles.subject} as cluster instead of subject.",
+            rows=spells.rows[[later]],
         )
 
 

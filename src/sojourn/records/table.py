@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import polars as pl
@@ -104,6 +104,9 @@ class Table:
             others = f" The same goes for {counted(len(rows) - 1, 'other row')}." if len(rows) > 1 else ""
             message = f"{self.place(rows[0])}: {self._meant(column)[0]} is {shown}{cause}.{others} {remedy}"
             raise DataError(message + self._aside(rows[0]), rows=rows, column=column)
+
+    def refuse_unlike(self, time: str, other: str) -> NoReturn:
+        raise DataError(f"{self.name}: one of {time} and {other} holds dates and the other does not. Make them alike.")
 
     def empty(self, column: str) -> Bools:
         read = self._read(column)

@@ -88,7 +88,7 @@ class _Survey:
     def __call__(self, table: Table) -> tuple[list[list[Sighting]], list[Excerpt], list[Floats]]:
         source, roles, everything = _source(table), self.roles, np.arange(len(table))
         subject = table.subjects(roles.subject) if roles.subject else everything
-        entry, stop = read_times(source, roles.entry, roles.time)
+        entry, stop = read_times(source, roles)
         reasons = incomplete_rows(source, roles, Covariates(source, self.terms).empty_cells(), subject)
         kept = np.flatnonzero(~np.any(list(reasons.values()), axis=0))
         used = kept[entry[kept] < stop[kept]]
