@@ -8,6 +8,7 @@ from sojourn.arrays import Floats
 from sojourn.hazards.grids import RiskSets, Stays, accumulated
 from sojourn.hazards.losses import ones
 from sojourn.hazards.varying import Bins
+from sojourn.product_limit import ProductLimit
 from sojourn.records.frames import frame_of
 from sojourn.records.sources import Source
 from sojourn.records.spells import Roles, read_spells
@@ -31,13 +32,11 @@ def kaplan_meier(
     Whole weights count as repeated rows. With fractional ones that error does not hold, so none is given.
     """
     table = _Table.read(data, Roles(time, [event], entry, weights=weights, origin=origin, day_first=day_first), by)
-    survivors = np.maximum(table.at_risk - table.events, 0) * (table.at_risk - table.events > 1e-12 * table.at_risk)
-    with np.errstate(all="ignore"):
-        hazard = table.running(np.log(table.at_risk / survivors))
-        error = table.error(table.events / (table.at_risk * survivors))
-        reach = np.exp(normal_quantile(level) * error / hazard)
-        bounds = {"lower": np.exp(-hazard * reach), "upper": np.exp(-hazard / reach)}
-        return table.frame({"survival": np.exp(-hazard), "se": np.exp(-hazard) * error} | bounds)
+    curve = ProductLimit.of(table.events, table.at_risk, table.running)
+    curve = curve if table.has_errors else curve._replace(variance=curve.survival * np.nan)
+    with np.errstate(invalid="ignore"):
+        error = curve.survival * np.sqrt(curve.variance)
+    return table.frame({"survival": curve.survival, "se": error} | curve.bounds(normal_quantile(level)))
 
 
 def nelson_aalen(

@@ -5,6 +5,7 @@ import numpy as np
 from sojourn.arrays import Bools, Floats, Ints
 from sojourn.engine.kernel import kernel
 from sojourn.hazards.grids import RiskSets, Stays
+from sojourn.product_limit import ProductLimit
 
 
 def ordered_pairs(stays: Stays, n_strata: int, scores: Floats) -> Floats:
@@ -21,7 +22,7 @@ def brier_scores(stays: Stays, times: Floats, survival: Floats) -> Floats:
     distinct, which = np.unique(stays.stop, return_inverse=True)
     leaving, censored = np.bincount(which, stays.weight), np.bincount(which, stays.weight * ~stays.event)
     exposed = np.cumsum(leaving[::-1])[::-1] - (leaving - censored)  # at one time, events come before censoring
-    uncensored = np.r_[1.0, np.cumprod(1 - censored / np.maximum(exposed, 1e-300))]
+    uncensored = np.r_[1.0, ProductLimit.of(censored, exposed).survival]
     died = stays.weight * stays.event / np.maximum(uncensored[which], 1e-300)
     lived = 1 / np.maximum(uncensored[np.searchsorted(distinct, times, side="right")], 1e-300)
     is_over = stays.stop[:, None] <= times

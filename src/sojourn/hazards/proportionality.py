@@ -14,6 +14,7 @@ from sojourn.hazards.losses import CoxFitted
 from sojourn.hazards.state import HazardState
 from sojourn.hazards.study import Study
 from sojourn.optimize.penalties import stem_of
+from sojourn.product_limit import ProductLimit
 
 Transform = Literal["km", "rank", "identity", "log"]
 
@@ -71,6 +72,6 @@ def _transformed(stays: Stays, times: Floats, transform: Transform) -> Floats:
             grid, events, at_risk = risk_table(
                 pooled._replace(stratum=0 * pooled.stratum, weight=np.ones(len(order))), 1
             )
-            survival = np.cumprod(1 - events / np.maximum(at_risk, 1))
+            survival = ProductLimit.of(events, at_risk).survival
             return np.asarray(1 - survival[grid.times.searchsorted(times) - 1])
     raise ModelError(f'There is no transform "{transform}". Use one of {listed(get_args(Transform))}.')

@@ -11,6 +11,7 @@ from sojourn.jump.questions.forecasts import survival
 from sojourn.jump.questions.outcomes import Outcomes, as_labels
 from sojourn.jump.questions.subjects import Subjects
 from sojourn.jump.schedule import checked_times
+from sojourn.product_limit import ProductLimit
 from sojourn.results.summary import normal_quantile
 
 
@@ -53,11 +54,12 @@ def observed_shares(subjects: Subjects, times: Floats, outcomes: Outcomes) -> tu
         _died(subjects),
     )
     counts, observed = np.zeros((2, len(times), len(outcomes)))
+    curve, falls = _kaplan_meier(length, died, times)
     last_outcomes = outcomes.of(last_seen[:, subjects.last_rows].T)
     for place, time in enumerate(times):
         states = last_seen[:, visits.starts[:-1] + np.add.reduceat(elapsed <= time, visits.starts[:-1]) - 1].T
         is_dead = died & (length <= time)
-        alive, _, drops = _kaplan_meier(length, died, time)
+        alive, drops = curve.survival[place], falls * is_dead
         for view, found, at_last in zip(outcomes.views, outcomes.of(states), last_outcomes, strict=True):
             living = np.bincount(
                 found[(length >= time) & ~is_dead & (states[:, view] >= 0).all(axis=1)], minlength=len(outcomes)
@@ -71,27 +73,19 @@ def observed_shares(subjects: Subjects, times: Floats, outcomes: Outcomes) -> tu
 def survival_check(subjects: Subjects, times: Any, level: float) -> dict[str, Any]:
     times, length, fresh = _times(subjects, times), subjects.ends - subjects.begins, subjects.as_at_first_rows()
     fitted = survival(fresh, fresh.begins[:, None] + times, None)[0, :, :, 0].mean(axis=0)
-    curve, variance = np.array([_kaplan_meier(length, _died(subjects), time)[:2] for time in times]).T
-    curve[times > length.max()] = np.nan
-    reach = np.exp(np.minimum(normal_quantile(level) * np.sqrt(variance), 600))
-    return {
-        "time": times,
-        "at_risk": (length >= times[:, None]).sum(axis=1),
-        "kaplan_meier": curve,
-        "lower": curve / reach,
-        "upper": np.minimum(curve * reach, 1.0),
-        "fitted": fitted,
-    }
+    curve = _kaplan_meier(length, _died(subjects), times)[0]
+    seen = {"kaplan_meier": curve.survival} | curve.bounds(normal_quantile(level))
+    seen = {name: np.where(times > length.max(), np.nan, values) for name, values in seen.items()}
+    return {"time": times, "at_risk": (length >= times[:, None]).sum(axis=1)} | seen | {"fitted": fitted}
 
 
-def _kaplan_meier(length: Floats, died: Bools, time: float) -> tuple[float, float, Floats]:
-    """The survival to `time`, Greenwood's variance of its log, and each subject's share of its fall."""
+def _kaplan_meier(length: Floats, died: Bools, times: Floats) -> tuple[ProductLimit, Floats]:
+    """The curve at `times`, and each subject's share of its fall."""
     distinct, place = np.unique(length, return_inverse=True)
     at_risk = np.cumsum(np.bincount(place)[::-1])[::-1]
-    deaths = np.bincount(place, died) * (distinct <= time)
-    curve = np.cumprod(np.append(1.0, 1 - deaths / at_risk))
-    variance = np.sum(deaths / (at_risk * np.maximum(at_risk - deaths, 1)))
-    return curve[-1], variance, (curve[:-1] / at_risk)[place] * died * (length <= time)
+    whole = ProductLimit.of(np.r_[0, np.bincount(place, died)], np.r_[len(length), at_risk])
+    passed = distinct.searchsorted(times, "right")
+    return ProductLimit(whole.survival[passed], whole.variance[passed]), (whole.survival[:-1] / at_risk)[place] * died
 
 
 def _died(subjects: Subjects) -> Bools:
