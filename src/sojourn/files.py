@@ -7,11 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import sojourn
+from sojourn.catalogue import MODELS, find
 from sojourn.errors import ModelError, listed, suggestion
 from sojourn.results.saved import read_fit
-
-MODELS = ("JumpProcess", "Cox", "Aalen", "PoissonSieve")
 
 
 def read_model(path: str | os.PathLike[str]) -> Any:
@@ -33,9 +31,9 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _model_class(name: object) -> Any:
-    if name not in MODELS:
+    if not isinstance(name, str) or name not in MODELS:
         raise ModelError(f'there is no model "{name}". {suggestion(str(name), MODELS, "models")}')
-    return getattr(sojourn, str(name))
+    return find(name, MODELS)
 
 
 @contextmanager

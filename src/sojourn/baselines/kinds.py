@@ -1,7 +1,12 @@
-"""The baselines that a model file can name."""
+"""The type of a setting that takes a baseline."""
 
-from sojourn.baselines.parametric import Gompertz, LogLogistic, Weibull
-from sojourn.baselines.piecewise import Piecewise
-from sojourn.baselines.spline import Spline
+from typing import TYPE_CHECKING
 
-AnyBaseline = Piecewise | Weibull | LogLogistic | Gompertz | Spline
+from sojourn.catalogue import BASELINES, any_of
+
+if TYPE_CHECKING:
+    from sojourn.baselines.base import Baseline
+
+    AnyBaseline = Baseline
+else:
+    AnyBaseline = any_of(BASELINES)

@@ -15,7 +15,8 @@ from sojourn.hazards.exposures import Exposures, Lag, LagBins
 from sojourn.hazards.state import HazardState
 from sojourn.hazards.study import BaseStudy, Census, Study
 from sojourn.hazards.varying import Bins, OverEvents, OverTime
-from sojourn.optimize.penalties import AnyPenalty, Nuclear, TotalVariation, find_terms
+from sojourn.optimize.kinds import AnyPenalty
+from sojourn.optimize.penalties import Nuclear, TotalVariation, find_terms
 from sojourn.optimize.proximal import Method
 from sojourn.records.features import Features
 from sojourn.records.formula import Formula, columns_of, parse_formula, uses_rest

@@ -8,7 +8,7 @@ from sojourn.baselines.kinds import AnyBaseline
 from sojourn.jump.component import Component
 from sojourn.jump.constraints import Fixed, Shared
 from sojourn.jump.visits import Roles
-from sojourn.optimize.penalties import ElasticNet, GroupLasso, Lasso
+from sojourn.optimize.kinds import ListPenalty
 
 
 @dataclass(eq=False, repr=False)
@@ -28,7 +28,7 @@ class Description:
     weights: str | None = None
     cluster: str | None = None
     robust: bool | None = None
-    penalty: Lasso | ElasticNet | GroupLasso | None = None
+    penalty: ListPenalty | None = None
     inference: Literal["auto", "exact", "sampled"] = "auto"
     solver: Literal["newton", "em"] = "newton"
     random_state: int = 0

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,8 @@ class Penalty(Choice, frozen=True):
     adaptive: fit twice, the second time with less penalty on what the first fit found to be large.
     standardize: penalise each coefficient times its column's standard deviation.
     """
+
+    needs_bins_or_outcomes: ClassVar[bool] = False
 
     strength: float | Literal["cv"] = "cv"
     standardize: bool = True
@@ -115,6 +117,8 @@ class GroupLasso(Penalty, frozen=True):
 class Nuclear(Penalty, frozen=True):
     """strength * the sum of the singular values of the terms x outcomes matrix, so outcomes share a few risk scores."""
 
+    needs_bins_or_outcomes = True
+
     def _parts(self, layout: Layout) -> list[Norm]:
         if self.adaptive or not np.isin(layout.weights, (0, 1)).all():
             raise ModelError("Nuclear cannot be adaptive, and its weights can only be 0 or 1. Use GroupLasso.")
@@ -127,6 +131,8 @@ class TotalVariation(Penalty, frozen=True):
     anchored: also penalise the first bin's value (for lags, the last's), as a lasso on the differences does.
     lasso, group, nuclear: add that penalty, at this multiple of the strength.
     """
+
+    needs_bins_or_outcomes = True
 
     anchored: bool = False
     lasso: float = 0.0
@@ -161,9 +167,6 @@ class TotalVariation(Penalty, frozen=True):
         parts += [Elastic(l1, np.zeros(len(layout.weights)))] * bool(l1.any())
         parts += [_grouped(layout, self.group)] if self.group else []
         return parts + [Spectral(layout.weights > 0, self.nuclear)] * bool(self.nuclear)
-
-
-AnyPenalty = Lasso | ElasticNet | GroupLasso | Nuclear | TotalVariation
 
 
 def find_terms(wanted: Sequence[str] | Mapping[str, float], names: Sequence[str], owner: str) -> list[list[int]]:
