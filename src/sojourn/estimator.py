@@ -160,7 +160,7 @@ class Estimator(Generic[State]):
         return self.from_settings(self._changed_settings())
 
     def _keep(self, settings: Self, state: State, result: Result, frame_kind: str, data: tuple[Any, ...] = ()) -> Self:
-        """`data` are the arguments of `fit`, if plots and reports may read them whole again."""
+        """`data` are the arguments of `fit`, for the checks of fit in plots and reports."""
         self._fitted = _Fitted(settings, state, result, frame_kind, Recall(data))
         if doubts := cautions(result):
             warnings.warn(" ".join(doubts), FitWarning, stacklevel=3)

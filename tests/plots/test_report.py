@@ -6,19 +6,22 @@ import tomllib
 
 import msgspec
 import numpy as np
+import polars as pl
 import pytest
 from matplotlib import pyplot
 from plots.fits import LIVER, ODD_NAMES, fitted, liver, pbc
+from sklearn.base import clone
 
 import sojourn as sj
 from sojourn.cli import main
+from sojourn.plots import data
 
 BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 
 
-def page_of(model, path, *data):
+def page_of(model, path, *given):
     """The page's source, with all that it embeds spelled out."""
-    model.report(path, *data)
+    model.report(path, *given)
     return re.sub(r"base64,([^\"]*)", lambda found: base64.b64decode(found[1]).decode(), path.read_text("utf-8"))
 
 
@@ -37,12 +40,12 @@ def headings(page):
     ],
 )
 def test_a_report_after_a_fit_has_checks_and_a_model_file_but_no_ids(name, parts, tmp_path):
-    model, data = fitted(name)
+    model, table = fitted(name)
     page = page_of(model, tmp_path / "report.html")
     assert set(parts) <= set(headings(page)) and "On the data of the fit" in page
     assert "patient-" not in page and not pyplot.get_fignums()
     (tmp_path / "model.toml").write_text(html.unescape(re.search("<pre>(.*?)</pre>", page, re.DOTALL)[1]))
-    assert sj.read_model(tmp_path / "model.toml").fit(data).loglik_ == pytest.approx(model.loglik_)
+    assert sj.read_model(tmp_path / "model.toml").fit(table).loglik_ == pytest.approx(model.loglik_)
 
 
 def test_the_commands_write_reports_and_tables(tmp_path, monkeypatch, capsys):
@@ -117,3 +120,25 @@ def test_in_a_browser_with_no_network(name, tmp_path):
             page.click("text=Download as CSV")
         assert "'=1+1" in download.value.path().read_text()
     assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()] and not complaints
+
+
+@pytest.mark.parametrize("name", ["cox", "jump"])
+def test_a_large_folder_is_checked_on_whole_subjects_and_never_read_whole(name, tmp_path, monkeypatch):
+    model, table = fitted(name)
+    (folder := tmp_path / "cohort").mkdir()
+    shuffled = pl.DataFrame(table.sample(frac=1, random_state=0).to_dict("list"), strict=False).fill_nan(None)
+    for number, part in enumerate(shuffled.iter_slices(len(table) // 3 + 1)):
+        part.write_parquet(folder / f"{number}.parquet")
+    monkeypatch.setattr(data, "SAMPLE_CELLS", 3 * len(table))
+    monkeypatch.setattr(data, "read_table", None)
+    if name == "cox":
+        page = page_of(clone(model).fit(folder, checkpoint=tmp_path / "progress"), tmp_path / "report.html")
+    monkeypatch.setattr(data, "MOST_CELLS_READ_WHOLE", 0)
+    if name == "jump":
+        page = page_of(model, tmp_path / "report.html", folder)
+        assert model.plot.timeline(folder, subject="patient-5").has_data()
+    assert "so a random 50% of its subjects" in page and "Observed and expected" in headings(page)
+    assert "could not be computed" not in page and "patient-" not in page and str(tmp_path) not in page
+    sizes = data.for_checks(model, folder).X.frame["id"].value_counts()
+    assert all(count == (table.id == who).sum() for who, count in sizes.iter_rows())
+    assert len(sizes) / table.id.nunique() == pytest.approx(0.5, abs=0.08)

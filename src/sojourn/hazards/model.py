@@ -60,7 +60,7 @@ class HazardModel(Specification):
                 estimates = settings._unpenalised(study, [free_labels(study)] * len(study.roles.events))
             else:
                 estimates = Estimates.penalised(study, settings._penalised(study).fit())
-            return self._keep(settings, *self._findings(settings, study, estimates), given.at_hand(study))
+            return self._keep(settings, *self._findings(settings, study, estimates), given.for_checks)
 
     def path(
         self,
@@ -105,7 +105,7 @@ class HazardModel(Specification):
             study.notes.append("This is a refit of what a penalty selected: errors and p-values ignore that selection.")
             estimates.details["errors"] += ", ignoring selection"
             model = copy.copy(plain)
-            return model._keep(plain, *model._findings(plain, study, estimates), given.at_hand(study))
+            return model._keep(plain, *model._findings(plain, study, estimates), given.for_checks)
 
     def score(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, memory: str | int | None = None, client: Any = None

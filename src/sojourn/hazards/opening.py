@@ -46,9 +46,10 @@ class Given(NamedTuple):
             refuse_split(study.source, study.roles, study.spells, trained)
         return study
 
-    def at_hand(self, study: BaseStudy) -> tuple[Any, ...]:
-        """What a report's checks of fit may read again, whole."""
-        return () if self.sample_weight is not None or "partitions" in study.details else (self.X, self.y)
+    @property
+    def for_checks(self) -> tuple[Any, ...]:
+        """What plots and reports may read again. Their checks of fit take no `sample_weight`."""
+        return (self.X, self.y) if self.sample_weight is None else ()
 
     def _is_one_table(self, model: Specification) -> bool:
         is_matrix = isinstance(self.X, np.ndarray | list | tuple) or hasattr(self.X, "tocsr")

@@ -31,6 +31,7 @@ from sojourn.results.summary import label_of, parameter_rows, title_of
 Effect = dict[str, Any]  # a coefficient's row of the summary
 
 MOST_ROWS = 120
+_MOST_HEADINGS = 20  # of a forest whose groups are small; beyond, each row names its own
 _MOST_IDLE_ROWS = 30  # a longer map leaves out the terms that are 0 everywhere
 _MOST_WRITTEN_CELLS = 160
 
@@ -71,8 +72,10 @@ def forest(canvas: Canvas, rows: list[Effect], is_ratio: bool, level: float) -> 
         canvas.remark(f"The {MOST_ROWS} strongest of {len(shown):,} effects are shown; choose others with terms.")
         shown = [shown[i] for i in _strongest([weight_of(row) for row in shown])]
     lines: list[tuple[str, Effect | None]] = []
+    is_headed = len(set(map(title_of, shown))) <= max(_MOST_HEADINGS, len(shown) / 3)
     for title, group in groupby(shown, title_of):
-        lines += [(literal(title), None)] * bool(title) + [(literal(label_of(row)), row) for row in group]
+        lines += [(literal(title), None)] * (is_headed and bool(title))
+        lines += [(literal(label_of(row)) + f" on {literal(title)}" * (not is_headed), row) for row in group]
     key, null = ("hazard_ratio", 1.0) if is_ratio else ("estimate", 0.0)
     values, lower, upper = (
         np.array([row and row[name] for _, row in lines], float) for name in (key, "lower", "upper")
@@ -92,6 +95,7 @@ def forest(canvas: Canvas, rows: list[Effect], is_ratio: bool, level: float) -> 
             ax.plot(np.full(is_cut.sum(), edge), places[is_cut], marker, color=BLUE, markersize=4, clip_on=False)
     ax.set_yticks([i for i, (_, row) in enumerate(lines) if row], [label for label, row in lines if row])
     ax.tick_params(axis="y", length=0)
+    ax.tick_params(axis="x", top=len(lines) > 40, labeltop=len(lines) > 40)
     ax.spines["left"].set_visible(False)
     ax.grid(axis="y", color="#F0F0F0")
     ax.set_axisbelow(True)
@@ -189,7 +193,7 @@ def varying(
     panels, is_ranked = [], "rank" in curves[0][0]
     for own in canvas.first(curves, "effects, those that change most,", "terms"):
         inner = np.array([row["rank"] - 0.5 if is_ranked else row["start"] for row in own[1:]])
-        ends = (0.5, len(own) + 0.5) if is_ranked else (inner.min(initial=span[0]), inner.max(initial=span[1]))
+        ends = (0.5, len(own) + 0.5) if is_ranked else _ends(inner, *span)
         keys = ("hazard_ratio" if is_ratio else "estimate", "lower", "upper")
         steps = (np.array([row[key] for row in own], float).repeat(2) for key in keys)
         title = ": ".join(filter(None, [title_of(own[0]), own[0]["term"]]))
@@ -199,6 +203,12 @@ def varying(
         if is_ranked:
             ax.xaxis.set_major_locator(ticker.MaxNLocator(8, integer=True, min_n_ticks=1))
             ax.xaxis.set_major_formatter(lambda rank, _: f"{rank:g}{'+' if rank == len(curves[0]) else ''}")
+
+
+def _ends(cuts: Floats, begin: float, end: float) -> tuple[float, float]:
+    """A few late events must not crush the steps, so after several cuts the last piece gets at most half the width."""
+    begin = cuts.min(initial=begin)
+    return begin, cuts.max(initial=min(end, 2 * cuts[-1] - begin) if len(cuts) > 1 else end)
 
 
 def _scale_name(is_ratio: bool) -> str:

@@ -4,8 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sojourn.errors import ModelError, listed, suggestion
+from sojourn.hazards.checks import HazardRegression
+from sojourn.jump.process import JumpProcess
 from sojourn.plots import effects, hazards, jump, network, tuning
 from sojourn.plots.canvas import Canvas
+from sojourn.plots.data import for_checks, for_subject
 from sojourn.results.summary import title_of
 
 Names = str | Sequence[str] | None
@@ -25,7 +28,7 @@ class Plots:
 
     def __init__(self, model: Any, canvas: Callable[[Any], Canvas] = Canvas) -> None:
         self._model, self._fit, self._canvas = model, model._fit, canvas
-        self._is_jump = self._fit.result.model == "JumpProcess"
+        self._is_jump, self._is_hazard = isinstance(model, JumpProcess), isinstance(model, HazardRegression)
 
     @property
     def kinds(self) -> list[str]:
@@ -125,8 +128,8 @@ class Plots:
 
     def timeline(self, data: Any = None, *, subject: Any = None, component: Names = None, ax: Any = None) -> Any:
         """A subject's recorded states, and the posterior chance of each between the visits."""
-        canvas = self._begin("timeline", ax)
-        jump.timeline(canvas, self._model, self._data("timeline", data)[0], subject, component)
+        canvas, given = self._begin("timeline", ax), self._data("timeline", data)[0]
+        jump.timeline(canvas, self._model, for_subject(self._model, given, subject), subject, component)
         return canvas.finished()
 
     def observed_expected(
@@ -134,11 +137,13 @@ class Plots:
     ) -> Any:
         """A check of fit: the shares in each state over time or, in hazard models, the events in groups of risk."""
         canvas = self._begin("observed_expected", ax, component=component, event=event)
-        given = self._data("observed_expected", data, y)
+        given = for_checks(self._model, *self._data("observed_expected", data, y))
+        if given.remark:
+            canvas.remark(given.remark)
         if self._is_jump:
-            jump.observed_expected(canvas, self._model, given[0], component)
+            jump.observed_expected(canvas, self._model, given.X, component)
         else:
-            hazards.observed_expected(canvas, self._model, given, event, 0.95)
+            hazards.observed_expected(canvas, self._model, given[:2], event, 0.95)
         return canvas.finished()
 
     def path(self, data: Any = None, y: Any = None, *, ax: Any = None) -> Any:
@@ -168,10 +173,12 @@ class Plots:
     def _obstacle(self, kind: str) -> str | None:
         settings, state, result = self._fit.settings, self._fit.state, self._fit.result
         rows, is_jump = result.tables.get("coefficients", []), self._is_jump
-        varies = not is_jump and settings.varying is not None
+        varies = self._is_hazard and settings.varying is not None
         if not result.converged:
             return "it did not converge. Simplify the model, and fit again"
         match kind:
+            case _ if kind not in ("forest", "effect_map") and not (is_jump or self._is_hazard):
+                return "this model has only plots of its coefficients"
             case "graph" | "transitions" | "timeline" if not is_jump:
                 return "only a JumpProcess has components and states"
             case "forest" | "effect_map" | "varying" | "path" if not rows:

@@ -81,7 +81,7 @@ def draw_network(canvas: Canvas, names: list[str], arrows: list[Arrow], title: s
     radius = max(3.2 if len(arrows) > 12 else 2.4 if is_wordy else 1.9, 0.027 * len(names))  # the data are in inches
     angles = np.pi / 2 - np.pi * (2 * np.arange(len(names)) - (len(names) % 2 == 0)) / len(names)
     outward = np.column_stack([np.cos(angles), np.sin(angles)])
-    points, is_beside = radius * outward, (np.abs(outward[:, 0]) > 0.3) & (len(names) > 4)
+    points, is_beside = radius * outward, (np.abs(outward[:, 0]) > 0.3) & (len(names) > 3)
     room = inches(labels, FONT + 1 if is_level else FONT - 1) + 0.2
     bulge = 1.2 if is_wordy and len(names) in (2, 4) else 0.5
     right = max(np.abs(points[:, 0]).max() + (room if is_beside.any() else room / 2), radius + 0.3)

@@ -11,6 +11,7 @@ import numpy as np
 from sojourn.errors import SojournError
 from sojourn.jump.questions.checks import observed_pairs
 from sojourn.plots.canvas import MOST_PANELS, LoosePanels
+from sojourn.plots.data import Checked
 from sojourn.plots.jump import subjects_as_fitted
 from sojourn.plots.menu import Plots
 from sojourn.report.markup import Html, joined, picture, table, tag
@@ -36,19 +37,18 @@ def plots(model: Any) -> list[Html]:
     return [_attempt(_TITLES[kind], partial(_figure, model, kind)) for kind in kinds]
 
 
-def checks(model: Any, data: tuple[Any, ...]) -> list[Html]:
+def checks(model: Any, data: Checked) -> list[Html]:
     kinds, parts = model.plot.kinds, dict[str, Callable[[], Html]]()
-    is_jump = "graph" in kinds
-    if "observed_expected" in kinds:
-        parts[_TITLES["observed_expected"]] = partial(_figure, model, "observed_expected", *data)
-        if is_jump:
-            parts["Pairs of states"] = partial(_pairs, model, data[0])
-        else:
-            parts["Concordance"] = partial(_concordance, model, data)
-    if "forest" in kinds and hasattr(model, "test_proportionality") and not {"path", "varying"} & set(kinds):
-        parts["Proportional hazards"] = partial(_proportionality, model, data)
-    if "cross_validation" in kinds and not is_jump:  # a path then costs a fraction of the fit
-        parts[_TITLES["path"]] = partial(_figure, model, "path", *data)
+    is_jump, is_whole, given = "graph" in kinds, data.share == 1, data[:2]
+    parts[_TITLES["observed_expected"]] = partial(_figure, model, "observed_expected", data._replace(share=1.0))
+    if is_jump:
+        parts["Pairs of states"] = partial(_pairs, model, data.X)
+    else:
+        parts["Concordance"] = partial(_concordance, model, given)
+    if is_whole and hasattr(model, "test_proportionality") and not {"path", "varying"} & set(kinds):
+        parts["Proportional hazards"] = partial(_proportionality, model, given)
+    if is_whole and "cross_validation" in kinds and not is_jump:  # a path then costs a fraction of the fit
+        parts[_TITLES["path"]] = partial(_figure, model, "path", *given)
     return [_attempt(title, make) for title, make in parts.items()]
 
 

@@ -16,6 +16,10 @@ import tomli_w
 from msgspec import structs
 
 from sojourn import __version__
+from sojourn.hazards.checks import HazardRegression
+from sojourn.jump.process import JumpProcess
+from sojourn.plots.data import for_checks
+from sojourn.plots.jump import subjects_as_fitted
 from sojourn.records.frames import frame_of
 from sojourn.report import figures
 from sojourn.report.markup import Html, embedded, facts, tag, wide
@@ -38,23 +42,21 @@ _NAMES = {
 
 def write_report(model: Any, path: str | os.PathLike[str], data: Any, y: Any) -> None:
     with replacing(path) as draft:  # first, so that a bad path is known before the work
-        if data is not None and model.converged_:
-            _require_readable(model, data, y)
         with matplotlib.style.context("default"):
             page = _page(model, () if data is None else (data, y))
         draft.write_text(page, encoding="utf-8")
 
 
 def _page(model: Any, given: tuple[Any, ...]) -> str:
-    shared = _fit_to_share(model)
-    result, title = shared._fit.result, _NAMES[shared._fit.result.model]
+    shared, checks = _fit_to_share(model), _checks(model, given)  # the checks first, since the data may be at fault
+    result, title = shared._fit.result, _NAMES.get(name := type(model).__name__, name)
     sections = {
         "Cautions": _cautions(result),
         "Data": _outline(shared),
         "Model": _model(shared),
         "Estimates": _estimates(result),
         "Plots": figures.plots(shared),
-        "Checks of fit": _checks(model, given),
+        "Checks of fit": checks,
         "Versions": _versions(),
     }
     anchors = {name: name.split()[0].lower() for name, content in sections.items() if content}
@@ -84,12 +86,6 @@ def _fit_to_share(model: Any) -> Any:
     return twin
 
 
-def _require_readable(model: Any, data: Any, y: Any) -> None:
-    """A table that does not suit the model is the user's to put right, not a gap in the page."""
-    with model._working():
-        figures.subjects_as_fitted(model, data) if hasattr(model, "components") else model._study_of(data, y)
-
-
 def _cautions(result: Result) -> list[Html]:
     warnings = [tag("p", text, class_="warning") for text in cautions(result)]
     notes = [tag("ul", *(tag("li", note) for note in result.notes))] * bool(result.notes)
@@ -99,13 +95,14 @@ def _cautions(result: Result) -> list[Html]:
 def _outline(model: Any) -> list[Html]:
     settings, state, result = model._fit.settings, model._fit.state, model._fit.result
     found: dict[str, object] = {noun: f"{count:,}" for noun, count in result.counts.items() if noun != "parameters"}
-    if hasattr(settings, "components"):
+    design = None
+    if isinstance(model, JumpProcess):
         if span := result.details.get("span"):
             found[settings.time] = f"{span[0]:.4g} to {span[1]:.4g}"
         for node in state.rates.table_graph.nodes:
             found[f"states of {node.name}"] = ", ".join(node.states)
         design = state.blueprint.features
-    else:
+    elif isinstance(model, HazardRegression):
         found[f"last {settings.time or 'time'}"] = f"{state.end:.4g}"
         for outcome, name in enumerate(state.events if len(state.events) > 1 and not settings.strata else ()):
             if own := [each.events for each in state.baselines if each.outcome == outcome]:
@@ -155,13 +152,17 @@ def _estimates(result: Result) -> list[Html]:
 
 
 def _checks(model: Any, given: tuple[Any, ...]) -> list[Html]:
-    if not model.converged_:
+    if "observed_expected" not in model.plot.kinds:
         return []
-    if not (data := given or model._fit.data.arguments):
+    if not (arguments := given or model._fit.data.arguments):
         how = tag("code", "fit.report(path, data)"), " or ", tag("code", "sojourn report FIT DATA")
         return [tag("p", "These need the data, which were not at hand. Add them with ", *how, ".")]
-    source = tag("p", f"On {'a table that was given for this report' if given else 'the data of the fit'}.")
-    return [source, *found] if (found := figures.checks(model, data)) else []
+    with model._working():
+        data = for_checks(model, *arguments)
+        if given:  # a table that does not suit the model is the user's to put right, not a gap in the page
+            subjects_as_fitted(model, data.X) if isinstance(model, JumpProcess) else model._study_of(*data[:2])
+    source = "a table that was given for this report" if given else "the data of the fit"
+    return [tag("p", f"On {source}. {data.remark}".strip()), *figures.checks(model, data)]
 
 
 def _versions() -> list[Html]:
