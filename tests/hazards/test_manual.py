@@ -9,7 +9,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.mark.filterwarnings("ignore:Of the events")
-@pytest.mark.parametrize("page", ["hazards.md", "varying-effects.md", "exposures.md"])
+@pytest.mark.parametrize("page", ["hazards.md", "varying-effects.md", "exposures.md", "cox-solvers.md"])
 def test_the_examples_run(page, capsys):
     exec("\n".join(re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)), {})
     printed = capsys.readouterr().out

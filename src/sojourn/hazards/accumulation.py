@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -16,6 +16,16 @@ from sojourn.hazards.varying import Bins
 _CELLS_A_CHUNK = 400_000
 
 
+class Moving(Protocol):
+    """Further covariates of some segments, which move within them."""
+
+    def __getitem__(self, segments: slice) -> Self: ...
+
+    def cumulative(
+        self, accumulator: "Accumulator", histories: "Histories", times: Floats, with_variance: bool
+    ) -> tuple[Floats, Floats | None]: ...
+
+
 class Histories(NamedTuple):
     """Segments (start, stop] of constant covariates, in order of the history that each belongs to."""
 
@@ -25,6 +35,7 @@ class Histories(NamedTuple):
     stratum: Ints
     offset: Floats
     matrix: Any  # dense or sparse, a row for each segment
+    takers: Moving | None = None
 
     @property
     def size(self) -> int:
@@ -36,7 +47,8 @@ class Histories(NamedTuple):
         chunks = []
         for owners in slices(self.size, size):
             own = slice(*np.searchsorted(self.owner, [owners.start, owners.stop]))
-            chunks.append(Histories._make(field[own] for field in self)._replace(owner=self.owner[own] - owners.start))
+            chunk = Histories._make(None if field is None else field[own] for field in self)
+            chunks.append(chunk._replace(owner=chunk.owner - owners.start))
         return chunks
 
     def summed(self, values: Floats) -> Floats:
@@ -91,6 +103,8 @@ class Accumulator:
         width += self._form.size if with_variance and self._form else 0
 
         def work(chunk: Histories) -> tuple[Floats, Floats | None]:
+            if chunk.takers is not None:
+                return chunk.takers.cumulative(self, chunk, times, with_variance)
             hazard = self.raw(chunk, grid)
             if self.is_additive:
                 hazard = np.maximum.accumulate(np.maximum(hazard, 0), axis=1)[:, np.searchsorted(grid, times)]
@@ -132,7 +146,7 @@ class Accumulator:
         terms, labels = np.asarray(self.errors.terms, int), np.asarray(self.errors.labels, int)
         if not labels.size:
             return self.baseline_variance(histories, times)
-        root = _with_zero_row(self.errors.root)
+        root = with_zero_row(self.errors.root)
         matrix, shape = histories.matrix[:, terms], (len(histories.owner), len(times), root.shape[1])
         gradient, cross = np.zeros(shape), np.zeros(shape if self.is_additive else 0)
         for curve, bin, window, effect in self._windows(histories, times):
@@ -142,7 +156,7 @@ class Accumulator:
             drift = window.change(lambda at, c=curve, d=drifts: c.between_knots(d, at))
             if self.is_additive:
                 gradient += own * window.change(curve.clock)[..., None] - drift
-                crosses = np.asarray(curve.baseline.crosses).T @ _with_zero_row(self.errors.lift)[rows]
+                crosses = np.asarray(curve.baseline.crosses).T @ with_zero_row(self.errors.lift)[rows]
                 cross += window.change(lambda at, c=curve, d=crosses: c.between_knots(d, at))
             else:
                 gradient += effect[..., None] * (own * window.change(curve.hazard)[..., None] - drift)
@@ -206,6 +220,6 @@ def _hull(times: Floats, values: Floats) -> Floats:
     return times[isotonic_regression(np.diff(values) / np.diff(times), weights=np.diff(times), increasing=False).blocks]
 
 
-def _with_zero_row(matrix: Any) -> Floats:
+def with_zero_row(matrix: Any) -> Floats:
     """So that the label -1 picks zeros."""
     return np.vstack([matrix, np.zeros(np.shape(matrix)[1])])

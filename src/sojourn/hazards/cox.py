@@ -1,12 +1,35 @@
 """Cox's proportional hazards model."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
+from sojourn.arrays import Floats, Ints
 from sojourn.errors import ModelError
 from sojourn.hazards.checks import HazardRegression
 from sojourn.hazards.criterion import Criterion
+from sojourn.hazards.likelihood import Likelihood
+from sojourn.hazards.objective import Objective
 from sojourn.hazards.proportionality import Transform, proportionality_test
+from sojourn.hazards.state import HazardState
+from sojourn.hazards.study import BaseStudy, Study
+from sojourn.optimize.norms import Norm
+from sojourn.optimize.proximal import PathSolver
+from sojourn.optimize.stochastic import Estimate, Shared, StochasticSolver
+from sojourn.records.sources import Source
+from sojourn.records.spells import Spells
+
+if TYPE_CHECKING:
+    from sojourn.hazards.exposed import Exposed
+
+Solver = Literal["auto", "fista", "stochastic", "stochastic-importance", "stochastic-mcmc"]
+
+_ESTIMATES: dict[str, Estimate] = {
+    "stochastic": "coupled",
+    "stochastic-importance": "importance",
+    "stochastic-mcmc": "mcmc",
+}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -19,10 +42,10 @@ class Cox(HazardRegression):
     ties: Efron's correction for events at one time, or Breslow's.
     robust: sandwich errors; by default with a cluster, fractional weights or repeated events.
     penalty, varying, outcomes, exposures: see `docs/hazards.md` and `docs/varying-effects.md`.
+    solver: see `docs/cox-solvers.md`. The stochastic ones need Breslow's ties.
     """
 
-    _looks_only_at_events = True
-
+    solver: Solver = "auto"  # type: ignore[assignment]
     ties: Literal["efron", "breslow"] = "efron"
 
     def test_proportionality(
@@ -44,3 +67,35 @@ class Cox(HazardRegression):
     @property
     def _criterion(self) -> Criterion:
         return Criterion(efron=self.ties == "efron")
+
+    def _refuse_mismatches(self) -> None:
+        super()._refuse_mismatches()
+        if self.solver in _ESTIMATES and self.ties != "breslow":
+            raise ModelError(
+                f'solver = "{self.solver}" takes only Breslow\'s ties, and ties is "{self.ties}". '
+                'Set ties = "breslow", or leave out solver.'
+            )
+
+    def _exposed(self, source: Source, spells: Spells, matrix: Any, known: HazardState | None) -> "Exposed":
+        from sojourn.hazards.exposed import exposed_spells
+
+        assert self.exposures is not None and self.subject is not None
+        needs_scales = known is None and self._is_penalised
+        return exposed_spells(self.exposures, source, self.subject, spells, matrix, known, True, needs_scales)
+
+    def _new_solver(self, study: BaseStudy, objective: Objective, norm: Norm) -> PathSolver:
+        if self.solver not in _ESTIMATES:
+            return super()._new_solver(study, objective, norm)
+        from sojourn.hazards.drawn.gradients import SampledGradients
+
+        assert isinstance(study, Study) and isinstance(objective, Likelihood)
+        changes = SampledGradients(study, objective)
+        return StochasticSolver(objective, norm, changes, _ESTIMATES[self.solver], self.random_state)
+
+    def _start(self, study: BaseStudy, outcome: int, labels: Ints) -> Floats | None:
+        if self.solver not in _ESTIMATES or labels.max(initial=-1) < 0:
+            return None
+        coef = self._new_solver(study, study.whole.of_outcome(outcome), Shared(labels[None])).solve(0.0).coef
+        parameters = np.zeros(labels.max() + 2)
+        parameters[labels] = coef[0]
+        return parameters[:-1]

@@ -15,7 +15,6 @@ from sojourn.records.reading import read_table
 
 MAX_DRUGS = 2_000
 
-_MOST_EXACT_PIECES = 2_000_000
 _STEPS_A_WINDOW = 40
 _STEPS_IN_FOLLOW_UP = 200
 
@@ -89,6 +88,12 @@ class Signal(NamedTuple):
         """When each dose stops changing the feature."""
         return np.where(np.isfinite(self.end), self.end, self.doses.time) + self.response.breaks[-1]
 
+    def left(self) -> Floats:
+        """What each dose leaves in the feature once it has settled. A curve of several columns is left with nothing."""
+        level, slope = np.append(self.response.powers[-1, :, 0], 0.0)[:2]
+        is_ended = np.isfinite(self.end)
+        return self.doses.amount * np.where(is_ended, slope * (self.settled - self.doses.time), level)
+
     def steps(self) -> tuple[Ints, Floats]:
         """The subjects and times at which the feature jumps, or a dose begins to count."""
         doses = self.doses
@@ -135,15 +140,8 @@ def drugs_in(settings: Exposures, doses: Doses) -> list[str]:
     return present
 
 
-def choose_step(settings: Exposures, found: list[Signal], end: float, event_times: Floats | None) -> float:
-    """The length of the steps of moving features, or 0 to take them exactly at `event_times`, if that is affordable."""
-    moving = [signal for signal in found if not signal.response.is_stepwise]
-    if settings.step is not None or not moving:
-        return (settings.step or 0.0) if moving else 0.0
-    if event_times is not None:
-        counts = (np.diff(np.searchsorted(event_times, signal.stretches()[1:]), axis=0).sum() for signal in moving)
-        if sum(counts) <= _MOST_EXACT_PIECES:
-            return 0.0
+def default_step(moving: list[Signal], end: float) -> float:
+    """The length of the steps over which features that move are held, if follow-up lasts until `end`."""
     windows = [signal.feature.window - signal.feature.minimum for signal in moving if isinstance(signal.feature, Lag)]
     return min(windows) / _STEPS_A_WINDOW if windows else end / _STEPS_IN_FOLLOW_UP
 

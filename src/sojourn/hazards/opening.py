@@ -36,10 +36,10 @@ class Given(NamedTuple):
     ) -> BaseStudy:
         """See `Specification._study`. Subjects who have other rows among the `trained` are refused."""
         model._refuse_mismatches()
-        if self._is_one_table(model) and (data := partitioned(self.X, _needs(model, known), self.means)):
+        is_fitting = is_fitting or known is None
+        if self._can_stream(model, is_fitting) and (data := partitioned(self.X, _needs(model, known), self.means)):
             from sojourn.hazards.streamed.reading import streamed_study
 
-            is_fitting = is_fitting or known is None
             return model._settled(streamed_study(model, data, known, is_fitting, trained), known, is_fitting)
         study = model._study(self.X, self.y, self.sample_weight, known, is_fitting)
         if trained is not None:
@@ -51,10 +51,12 @@ class Given(NamedTuple):
         """What plots and reports may read again. Their checks of fit take no `sample_weight`."""
         return (self.X, self.y) if self.sample_weight is None else ()
 
-    def _is_one_table(self, model: Specification) -> bool:
+    def _can_stream(self, model: Specification, is_fitting: bool) -> bool:
         is_matrix = isinstance(self.X, np.ndarray | list | tuple) or hasattr(self.X, "tocsr")
         if model.exposures is not None:
             cause = "exposures. Leave them out, or give the doses as columns of the table"
+        elif is_fitting and model.solver.startswith("stochastic"):
+            cause = f'solver = "{model.solver}", which draws from all the rows. Leave out solver'
         elif is_matrix or self.y is not None or self.sample_weight is not None:
             cause = "a matrix, y or sample_weight. Give one table, with all the columns"
         else:

@@ -60,11 +60,15 @@ def cut_rows(
         return scipy.sparse.csc_array((values[row, column], rows[row], pointers), (len(parent), values.shape[1]))
 
     added = scipy.sparse.hstack(list(each(columns, found)), format="csc")
-    if isinstance(matrix, np.ndarray) and added.shape[1] <= 20 + matrix.shape[1] + 8 * added.nnz / len(parent):
-        return CutRows(parent, since, until, np.hstack([matrix[parent], added.toarray()]))
-    return CutRows(
-        parent, since, until, scipy.sparse.hstack([scipy.sparse.csr_array(matrix)[parent], added.tocsr()]).tocsr()
-    )
+    return CutRows(parent, since, until, beside(matrix, added, parent))
+
+
+def beside(matrix: Any, added: Any, rows: Ints | slice = slice(None)) -> Any:
+    """Some `rows` of a matrix, and sparse columns after them: dense, unless that would be mostly zeros."""
+    length, width = added.shape
+    if isinstance(matrix, np.ndarray) and width <= 20 + matrix.shape[1] + 8 * added.nnz / length:
+        return np.hstack([matrix[rows], added.toarray()])
+    return scipy.sparse.hstack([scipy.sparse.csr_array(matrix)[rows], added.tocsr()]).tocsr()
 
 
 def _grid_points(

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -38,7 +38,6 @@ class Terms(NamedTuple):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Specification(Estimator[HazardState]):
-    _looks_only_at_events: ClassVar[bool] = False
     state_type = HazardState
 
     time: str | None = None
@@ -120,7 +119,7 @@ class Specification(Estimator[HazardState]):
         from sojourn.hazards.exposed import exposed_spells
 
         assert self.exposures is not None and self.subject is not None
-        return exposed_spells(self.exposures, source, self.subject, spells, matrix, known, self._looks_only_at_events)
+        return exposed_spells(self.exposures, source, self.subject, spells, matrix, known)
 
     def _settled(self, study: AnyStudy, known: HazardState | None, is_fitting: bool) -> AnyStudy:
         """Fix the scales, the bins and the baseline's form."""

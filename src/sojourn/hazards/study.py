@@ -155,6 +155,16 @@ class Study(BaseStudy):
         scores = self.features.times(coef, np.arange(len(coef)), cell.rows) + cell.stays.offset
         return ordered_pairs(cell.stays, len(self.strata), scores)
 
+    def covariates_at(self, rows: Ints, times: Floats) -> tuple[Any, Any]:
+        """Those of some rows: the fixed ones and, as a sparse matrix, any that move, at these times."""
+        from scipy.sparse import csr_array
+
+        return self._fixed[self.matrix_rows[rows]], csr_array((len(rows), 0))
+
+    @cached_property
+    def _fixed(self) -> Any:
+        return self.matrix if isinstance(self.matrix, np.ndarray) else self.matrix.tocsr()
+
     def event_times(self) -> Floats:
         return event_times(self.spells, self.bins)
 
