@@ -77,6 +77,7 @@ TEXTS = {
     "title rows": lambda f: 'sep=,\nLiver clinic, ward 3\n"Two\nlines",,\n\n' + text(f),
     "units": lambda f: with_line(f, 1, ",years,,days,,mg/dl"),
     "empty rows": lambda f: with_line(f, 5, "\n,,,,,\n  ") + "\n,,,,,\n\n",
+    "a row of totals": lambda f: text(f) + "\nTotal,4000,,90000,45,300\n,,,,,\n",
     "stray spaces": lambda f: text(f).replace(",", " ,\u00a0"),
     "spaces before quotes": lambda f: text(f, quoting=1).replace('","', '", "'),
     "a stray quote": lambda f: text(f.assign(height="x")).replace(",x", ",5'10\""),
@@ -136,7 +137,7 @@ def test_standard_input_can_be_read_twice(kind, change, monkeypatch):
             lambda f: text(f.assign(time=[f"{n:,}".replace(",", ".") for n in f.time]), sep=";", decimal=","),
             "thousands",
         ),
-        (lambda f: text(f) + "Total,4000,,90000,45,300", "units, totals or a note"),
+        (lambda f: text(f) + "Checked,by,,me,today,twice", "units, totals or a note"),
     ],
 )
 def test_what_is_unclear_is_named(kind, change, words, tmp_path):

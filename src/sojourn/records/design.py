@@ -74,7 +74,7 @@ class Sighting(NamedTuple):
         if expression.spline_columns:
             return cls(Excerpt.of_all(table, expression.columns, rows), 0)
         column = expression.columns[0]
-        if not expression.is_factor and (variable.computed or not table.is_text(column)):
+        if not expression.is_factor and (variable.computed or not (table.is_text(column) or table.is_factor(column))):
             return cls(None, 0 if variable.computed or table.empty(column).all() else -len(table))
         excerpt = Excerpt.of_distinct(table, [column], rows_in(column, rows), MAX_LEVELS + 1)
         return cls(excerpt, len(table) if expression.is_factor or table.is_factor(column) else -len(table))

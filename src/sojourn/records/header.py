@@ -12,6 +12,8 @@ from sojourn.records.cells import EMPTY, LIKE_NUMBER, condition, folded
 
 TITLE_ROWS = 50
 
+_TOTALS = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+
 
 class Header(NamedTuple):
     merit: tuple[int, int]  # how many of the wanted names it shows, and how many names
@@ -36,7 +38,7 @@ def find_header(rows: list[list[str]], wanted: Collection[str]) -> Header:
 
 
 def records_of(name: str, cells: pl.DataFrame, first_row: int) -> tuple[pl.DataFrame, Sequence[Any]]:
-    """Leave out the empty rows, and number the others as a spreadsheet would."""
+    """Leave out the empty rows and a last row of totals, and number the others as a spreadsheet would."""
     blank: pl.Series | None = None
     for column in sorted(cells, key=lambda each: each.dtype == pl.String):
         column = column if blank is None else column.gather(blank)
@@ -46,12 +48,24 @@ def records_of(name: str, cells: pl.DataFrame, first_row: int) -> tuple[pl.DataF
             break
     if blank is None or len(blank) == cells.height:
         raise DataError(f"{name} has no rows of data. It needs a header row, and then a row for each record.")
+    final = cells.height - 1 - int((blank == pl.int_range(cells.height - len(blank), cells.height, eager=True)).sum())
+    if _holds_totals(cells[max(final - 20, 0) : final + 1]):
+        blank = blank.extend_constant(final, 1).sort()
     last = cells.height - len(blank)
     if blank.is_empty() or blank[0] == last:
         return cells[:last], range(first_row, first_row + last)
     is_record = pl.repeat(True, cells.height, eager=True).scatter(blank, False)
     rows: Any = is_record.arg_true().to_numpy().astype(int) + first_row
     return cells.filter(is_record), rows
+
+
+def _holds_totals(cells: pl.DataFrame) -> bool:
+    """Whether the last row begins with a word such as "Total", where the rows above have ids or numbers."""
+    for column in cells[:, :3]:
+        if cell := str(column[-1] or "").strip():
+            above = column[:-1].cast(pl.String).drop_nulls()
+            return bool(_TOTALS.fullmatch(cell) and len(above) and above.str.contains(r"\d|^\s*$").all())
+    return False
 
 
 def _holds_units(rows: list[list[str]]) -> bool:

@@ -74,13 +74,15 @@ class Table:
         alike = self._positions.get(folded(column), [])
         found = [position for position in alike if self.columns[position] == column] or alike
         if not found:
-            hint = suggestion(column, filter(None, self.columns), "columns")
-            raise DataError(f'{self.name} has no column "{column}". {hint}', column=column)
+            raise DataError(self.lacks(column), column=column)
         if len(found) > 1:
             raise DataError(
                 f'{self.name} has {len(found)} columns named "{column}". Rename all but one.', column=column
             )
         return found[0]
+
+    def lacks(self, column: str) -> str:
+        return f'{self.name} has no column "{column}". {suggestion(column, filter(None, self.columns), "columns")}'
 
     def require(self, columns: Iterable[str]) -> None:
         for column in columns:
@@ -123,8 +125,9 @@ class Table:
         if read.is_categorical or read.values.dtype != pl.String:
             return read.is_categorical
         like_numbers = read.values.str.contains(LIKE_NUMBER)
-        if like_numbers.any():
-            like_numbers = read.by_row(lambda _: like_numbers)
+        if read.values.filter(like_numbers).str.contains("^[<>≤≥]").all():  # bands, such as <20, 20-50 and >50
+            return True
+        like_numbers = read.by_row(lambda _: like_numbers)
         return 2 * int(like_numbers.sum()) < like_numbers.count()
 
     def is_date(self, column: str) -> bool:
