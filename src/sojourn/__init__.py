@@ -29,6 +29,7 @@ _HOMES = {
     "build_rows": "records.follow_up",
     "compare": "jump.comparison",
     "conditional_intensity": "hazards.intensity",
+    "draft_model": "drafts.draft",
     "kaplan_meier": "hazards.curves",
     "likelihood_ratio_test": "jump.comparison",
     "load": "files",

@@ -1,5 +1,6 @@
 """The `sojourn` command: parse, call the library, print. Imports wait until a command needs them."""
 
+import io
 import sys
 import warnings
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from sojourn import __version__
 from sojourn.cli.compare import compare
 from sojourn.cli.demo import demo
 from sojourn.cli.fit import fit
+from sojourn.cli.init import init
 from sojourn.cli.predict import predict
 from sojourn.cli.report import report
 from sojourn.cli.rows import rows
@@ -19,12 +21,14 @@ from sojourn.errors import FitWarning, SojournError
 app = App(
     name="sojourn", help="Learn event rates from longitudinal records.", version=__version__, help_format="plaintext"
 )
-_COMMANDS: list[Callable[..., object]] = [demo, fit, report, predict, simulate, compare, rows]
+_COMMANDS: list[Callable[..., object]] = [demo, init, fit, report, predict, simulate, compare, rows]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 
 
 def main(arguments: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks
     try:
         with warnings.catch_warnings(action="ignore", category=FitWarning):  # the summary says the same
             return int(app(arguments, result_action="return_value") or 0)
