@@ -38,7 +38,7 @@ def predict():
     ):
         visits = cohort(model, 100_000, **design)
         prepared = prepare_new(model.fit(visits), visits)
-        likelihood = Likelihood(prepared.rates, prepared.cohort)
+        likelihood = Likelihood(prepared.rates, prepared.population)
         with single_threaded_blas():
             one_pass, _ = best_of(lambda: likelihood.evaluate(model._fit.state.vector, curved=False))  # noqa: B023
         seconds, _ = best_of(lambda: model.predict(visits, ahead=[5]))  # noqa: B023

@@ -33,7 +33,7 @@ def measure(name):
     fit_seconds, _ = best_of(lambda: model.fit(visits), repeats=1 if name in ("million", "1024-states") else 3)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     prepared = prepare_new(model, visits)
-    likelihood = Likelihood(prepared.rates, prepared.cohort)
+    likelihood = Likelihood(prepared.rates, prepared.population)
     segments, seconds = sum(partition.n_segments for partition in likelihood.partitions), {}
     for threads in "12":
         os.environ["SOJOURN_THREADS"] = threads

@@ -83,7 +83,7 @@ def test_likelihood_and_transitions_match_an_ode_solver(form):
 def test_gradient(form):
     model, _, visits = smooth_cohort(form, 30, ["visits", "continuous"])
     prepared, rng = prepare_new(model._checked(), visits), np.random.default_rng(0)
-    likelihood = Likelihood(prepared.rates, prepared.cohort, np.array([0.1, 1.0, 2.0, 4.0]))
+    likelihood = Likelihood(prepared.rates, prepared.population, np.array([0.1, 1.0, 2.0, 4.0]))
     assert_gradient_matches_differences(likelihood, rng.normal(-0.1, 0.3, prepared.rates.size), rng)
 
 

@@ -14,7 +14,7 @@ def test_recomputing_from_checkpoints_changes_nothing(seed, frame_bytes, monkeyp
     model, rows = random_model(rng, ["misclassified", "onset"], "exact"), schedule(rng, 40, most_visits=30)
     truth = random_truth(model, rows, rng)
     visits = truth.simulate(rows)
-    rates, _, cohort, _ = prepare_new(model._checked(), visits)
+    rates, cohort = prepare_new(model._checked(), visits)[:2]
     parameters = rng.normal(-0.5, 0.5, rates.size)
     parameters[0] = 6.0 * (seed % 2)  # some steps are stiff
 

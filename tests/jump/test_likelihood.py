@@ -18,7 +18,7 @@ def loglik(model, visits):
 
 def likelihood_of(model, visits):
     prepared = prepare_new(model._checked(), visits)
-    return Likelihood(prepared.rates, prepared.cohort)
+    return Likelihood(prepared.rates, prepared.population)
 
 
 def assert_gradient_matches_differences(likelihood, parameters, rng, step=1e-4):
@@ -149,7 +149,7 @@ def test_observed_information_matches_second_differences_of_the_dense_likelihood
 
 
 @pytest.mark.parametrize("frailty", [1.0, 4.0])
-def test_a_large_cohorts_errors_from_a_sample_are_near_the_observed_informations(frailty):
+def test_a_large_cohorts_errors_from_a_sample_are_near_the_observed_informations(frailty, monkeypatch):
     """With a frailty the model is wrong, and the scores' products alone would be far off."""
     people = pd.DataFrame({"x": np.arange(60_000) % 2, "frail": np.arange(60_000) // 2 % 2})
     truth = one_column(covariates="x + frail", continuous=True).assume(
@@ -160,6 +160,7 @@ def test_a_large_cohorts_errors_from_a_sample_are_near_the_observed_informations
     parameters, basis = model.fit(visits)._fit.state.vector, np.eye(4)
     likelihood.sample = None
     exact = likelihood.hessian(parameters, basis)
-    likelihood.sample = Likelihood(likelihood.rates, likelihood.cohort.subset(np.arange(12_000)))
+    monkeypatch.setattr(Likelihood, "_sample_share", 0.2)
+    del likelihood.sample
     errors = [np.sqrt(np.diag(np.linalg.inv(each))) for each in (likelihood.hessian(parameters, basis), exact)]
     assert errors[0] == pytest.approx(errors[1], rel=0.02)

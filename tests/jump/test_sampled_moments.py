@@ -1,18 +1,15 @@
 """The sampler's sums against the exact likelihood, away from the optimum."""
 
-import pickle
-
 import numpy as np
 import pytest
 from jump.cohorts import random_cohort
 from jump.test_sampled import KINDS
 
 import sojourn as sj
-from sojourn.engine.threads import add
 from sojourn.jump.exact.likelihood import Likelihood
 from sojourn.jump.preparation import prepare_new
 from sojourn.jump.problem import Problem
-from sojourn.jump.sampled.ensemble import Ensemble
+from sojourn.jump.sampled.assembly import Assembly
 from sojourn.jump.sampled.sampler import own_parameters
 from sojourn.jump.sampled.stepping import groups_of
 
@@ -26,15 +23,15 @@ def random_problem(seed=1, n_subjects=100, **settings):
 
 
 def local_moments(problem, parameters, n_scored, heed_children=True):
-    ensemble = Ensemble(problem.rates, problem.cohort, parameters, np.random.default_rng(0))
+    ensemble = Assembly(problem.rates, problem.population, parameters, np.random.default_rng(0))
     if not heed_children:
-        ensemble._sampler.wiring.children.start[:] = 0
+        ensemble._ensembles.total(lambda own: own._sampler.wiring.children.start.fill(0))
     moments, (group,) = ensemble.moments(parameters, 20, n_scored), groups_of(problem)
     return ensemble, group.local(parameters, moments, np.zeros_like(problem.metric), n_scored)
 
 
 def gradient_errors(problem, parameters, local):
-    exact = Likelihood(problem.rates, problem.cohort).evaluate(parameters, False)
+    exact = Likelihood(problem.rates, problem.population).evaluate(parameters, False)
     return np.abs(local.gradient + exact.gradient) / np.sqrt(np.diag(local.noise) + 1e-12)
 
 
@@ -44,7 +41,7 @@ def test_the_gradient_information_and_likelihood_are_the_exact_ones(kind, death)
     ensemble, local = local_moments(problem, parameters, 100)
     assert gradient_errors(problem, parameters, local).max() < 4.5
 
-    exact, rates = Likelihood(problem.rates, problem.cohort), problem.rates
+    exact, rates = Likelihood(problem.rates, problem.population), problem.rates
     information, scale = exact.hessian(parameters, np.eye(rates.size)), np.sqrt(np.diag(local.complete) + 1)
     for own in own_parameters(rates):
         block = np.ix_(*[own[own < rates.first_emission]] * 2)
@@ -64,7 +61,7 @@ def test_one_component_has_no_monte_carlo_error(seed):
     kind = ("visits", "censored", "onset", "continuous")[seed % 4]
     problem, parameters = random_problem(seed, 30, kinds=[kind], death=None, covariates="x * dose")
     parameters += 2.0 * (seed > 3) * (np.arange(len(parameters)) < problem.rates.first_weight)
-    local, exact = local_moments(problem, parameters, 1)[1], Likelihood(problem.rates, problem.cohort)
+    local, exact = local_moments(problem, parameters, 1)[1], Likelihood(problem.rates, problem.population)
     block = (slice(problem.rates.first_emission),) * 2
     assert local.gradient == pytest.approx(-exact.evaluate(parameters, False).gradient, rel=1e-5, abs=1e-5)
     assert local.observed[block] == pytest.approx(
@@ -87,30 +84,17 @@ def test_the_likelihood_with_competing_deaths_found_out_at_visits():
     visits = truth.simulate(150, [1, 2, 3]).astype({"stage": object})
     visits.loc[(visits.stage == "dead") & (rng.random(len(visits)) < 0.4), "stage"] = "worse"
     visits.loc[visits.stage.isin(["a", "b"]) & (visits.time > 0) & (rng.random(len(visits)) < 0.4), "stage"] = None
-    rates, _, cohort, _ = prepare_new(model._checked(), visits)
+    rates, cohort = prepare_new(model._checked(), visits)[:2]
     parameters = truth._fit.state.vector
-    value, variance = Ensemble(rates, cohort, parameters, rng).loglik(parameters, 100)
+    value, variance = Assembly(rates, cohort, parameters, rng).loglik(parameters, 100)
     assert abs(value - Likelihood(rates, cohort).loglik(parameters)) < 4 * np.sqrt(variance) < 2
-
-
-def test_pickled_ensembles_of_some_subjects_add_up_to_the_cohort():
-    problem, parameters = random_problem(kinds=["visits", "misclassified"], death="exact")
-    rates, cohort = problem[:2]
-    parts = [Ensemble(rates, cohort.run(run), parameters, np.random.default_rng(run.start)) for run in cohort.runs(150)]
-    for part in parts:
-        part.moments(parameters, 10, 1)
-    copies = pickle.loads(pickle.dumps(parts))
-    moments, again = (add(part.moments(parameters, 0, 60) for part in each) for each in (parts, copies))
-    assert all(map(np.array_equal, moments, again))
-    local = groups_of(problem)[0].local(parameters, moments, np.zeros_like(problem.metric), 60)
-    assert gradient_errors(problem, parameters, local).max() < 4.5
 
 
 def test_a_child_with_thousands_of_jumps_does_not_overflow_its_parent():
     model = sj.JumpProcess([sj.Component("u", ["a", "b"]), sj.Component("v", ["a", "b"], ["u"], continuous=True)])
     truth = model.assume({"u": 0.3, "v": 300.0}, {"v": {"u[b]": 2.0}})
-    rates, _, cohort, _ = prepare_new(model._checked(), truth.simulate(6, [2.0]))
+    rates, cohort = prepare_new(model._checked(), truth.simulate(6, [2.0]))[:2]
     parameters = truth._fit.state.vector
-    moments = Ensemble(rates, cohort, parameters, np.random.default_rng(0)).moments(parameters, 5, 2)
+    moments = Assembly(rates, cohort, parameters, np.random.default_rng(0)).moments(parameters, 5, 2)
     assert np.isfinite(moments.gradient).all()
     assert np.isfinite(moments.missing).all()

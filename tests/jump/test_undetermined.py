@@ -120,7 +120,7 @@ def test_thin_random_problems_end_where_another_optimiser_cannot_improve(seed):
     model, _, visits = random_cohort(seed, 60, kinds=[["visits"], ["continuous"], ["onset"]][seed % 3], covariates="x")
     notes(model.fit(visits))
     prepared = prepare_new(model._checked(), visits)
-    likelihood = Likelihood(prepared.rates, prepared.cohort)
+    likelihood = Likelihood(prepared.rates, prepared.population)
     other = minimize(
         lambda point: likelihood.evaluate(point, False)[:2], model._fit.state.vector, jac=True, method="L-BFGS-B"
     )

@@ -1,6 +1,6 @@
 import polars as pl
 import pytest
-from large.follow_up import as_folder, assert_same_result, follow_up
+from large.cohorts import as_folder, assert_same_result, fitted, follow_up
 
 import sojourn as sj
 
@@ -40,8 +40,7 @@ def cohort(request, tmp_path_factory):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_streamed_fit_equals_one_in_memory(cohort, name):
     frame, folder = cohort
-    whole, streamed = (type(MODELS[name])(**MODELS[name].get_params(deep=False)) for _ in range(2))
-    whole.fit(frame), streamed.fit(folder, memory="6MB")
+    whole, streamed = fitted(MODELS[name], frame), fitted(MODELS[name], folder, memory="6MB")
     assert streamed.to_dict()["partitions"] >= 4
     assert_same_result(streamed, whole)
     assert streamed.score(folder, memory="6MB") == pytest.approx(whole.score(frame), rel=1e-9)

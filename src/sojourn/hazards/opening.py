@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sojourn.errors import DataError, ModelError
+from sojourn.errors import ModelError
 from sojourn.hazards.specification import Specification, names_in
 from sojourn.hazards.state import HazardState
 from sojourn.hazards.study import BaseStudy, refuse_split
+from sojourn.records.design import width_in
 from sojourn.records.folds import Roster
 from sojourn.records.formula import uses_rest
 from sojourn.records.partitioning import Means, Needs, partitioned
@@ -37,6 +38,7 @@ class Given(NamedTuple):
         """See `Specification._study`. Subjects who have other rows among the `trained` are refused."""
         model._refuse_mismatches()
         is_fitting = is_fitting or known is None
+        trained = trained and trained.ordered()
         if self._can_stream(model, is_fitting) and (data := partitioned(self.X, _needs(model, known), self.means)):
             from sojourn.hazards.streamed.reading import streamed_study
 
@@ -70,19 +72,18 @@ def _needs(model: Specification, known: HazardState | None) -> Needs:
     columns = model._columns + (known.design.table_columns if known and known.design else [])
     takes_the_rest = known is None and uses_rest(model.covariates)
     return Needs(
-        columns, model.subject, partial(_row_bytes, model, known), takes_the_rest, plain(model._changed_settings())
+        columns,
+        model.subject,
+        partial(_row_bytes, model, known),
+        takes_the_rest,
+        lambda: plain(model._changed_settings()),
     )
 
 
 def _row_bytes(model: Specification, known: HazardState | None, sample: Table) -> float:
     source = Source.open(sample)
     covariates = model._covariates_in(source, model._roles(source), known)
-    rows = np.flatnonzero(~np.any([np.zeros(len(sample), bool), *covariates.empty_cells().values()], axis=0))
-    try:
-        design = known.design if known else covariates.design(rows) if len(rows) else None
-    except DataError:  # the whole table will tell
-        design = None
-    width = len(covariates.terms if design is None else design.columns)
+    width = len(known.terms) if known else width_in(covariates.terms, sample)
     cuts, pieces = getattr(model.varying, "cuts", ()), getattr(model.varying, "pieces", 1)
     parts = len(names_in(model.event)) * (pieces or (len(cuts) + 1 if cuts is not None else _USUAL_PIECES))
     return 200 + 24 * width + parts * (400 if model._criterion.is_smooth else 100)

@@ -14,12 +14,12 @@ from sojourn.engine.threads import single_threaded_blas
 from sojourn.errors import FitWarning, ModelError, listed
 from sojourn.jump.description import Description
 from sojourn.jump.inference import Remarks, inference_for
-from sojourn.jump.preparation import Prepared, prepare_new, prepared_from
+from sojourn.jump.preparation import Prepared, prepare_new
 from sojourn.jump.process import JumpProcess
 from sojourn.jump.training import request_for, with_learned_parents
-from sojourn.records.folds import deal_folds
 from sojourn.records.frames import frame_of
 from sojourn.records.reading import read_table
+from sojourn.records.table import Table
 
 
 def compare(
@@ -39,6 +39,8 @@ def compare(
     named = models.rivals() if isinstance(models, JumpProcess) else dict(models)
     if not named or not all(isinstance(model, JumpProcess) for model in named.values()):
         raise ModelError("compare takes a JumpProcess, or a dict of them by name.")
+    for model in named.values():
+        model._checked()._refuse_mismatches()
     table = read_table(data, next(iter(named.values()))._columns)
     trials = [
         (name, count, replace(model, baseline=Piecewise(pieces=count)) if count else replace(model))
@@ -51,10 +53,10 @@ def compare(
         for name, count, model in trials:
             report(f"Comparing {name}", len(rows) / len(trials))
             prepared = prepare_new(model._checked(), table)
-            used = sorted(model._columns), prepared.cohort.n_subjects, len(prepared.visits)
+            used = sorted(model._columns), prepared.population.n_subjects, prepared.population.n_rows
             uses.append(used)
             _require_same_data(uses[0], used)
-            scores.append(_held_out(model._checked(), prepared, folds, random_state))
+            scores.append(_held_out(model._checked(), table, prepared, folds, random_state))
             rows.append({"model": name} | ({"pieces": count} if count else {}) | {"parameters": prepared.rates.size})
             if aic:
                 good = model.fit(table).converged_
@@ -67,24 +69,20 @@ def compare(
     return frame_of(columns | {"behind_se": behind.std(axis=1, ddof=1) / np.sqrt(folds)}, table.frame_kind)
 
 
-def _held_out(model: JumpProcess, prepared: Prepared, n_folds: int, random_state: int) -> list[float]:
+def _held_out(model: JumpProcess, table: Table, prepared: Prepared, n_folds: int, random_state: int) -> list[float]:
     """Each fold's mean log-likelihood of a subject, under a fit to the other folds. Cuts and levels are from all."""
-    visits, clusters = prepared.visits, prepared.clusters(model.cluster)
-    fold_of, scores = deal_folds(int(clusters.max()) + 1, n_folds, random_state)[clusters], []
-    for fold in range(n_folds):
-        is_test = visits.spread(fold_of == fold)
+    scores = []
+    for fold, (training, test) in enumerate(prepared.population.folds(n_folds, random_state)):
         learned: Description = model
-        training = prepared_from(prepared.rates, visits.where(~is_test), model.weights)
+        own = prepared._replace(population=training)
         if model._learners:
-            learned = with_learned_parents(model, training, Remarks())
-            training = prepared_from(prepare_new(learned, visits.table).rates, training.visits, model.weights)
-        test = prepared_from(training.rates, visits.where(is_test), model.weights).cohort
-        rates = training.rates
-        parameters = inference_for(learned, rates, training.cohort).point_estimate(
-            request_for(learned, training, Remarks())
-        )
-        loglik, _ = inference_for(learned, rates, test, passes=1).loglik(rates, test, parameters, model.random_state)
-        scores.append(loglik / test.weights.sum())
+            learned = with_learned_parents(model, own, Remarks())
+            own = prepare_new(learned, table)
+            training, test = own.population.folds(n_folds, random_state)[fold]
+        request = request_for(learned, own._replace(population=training), Remarks())
+        parameters = inference_for(learned, own.rates, training).point_estimate(request)
+        inference = inference_for(learned, own.rates, test, passes=1)
+        scores.append(inference.loglik(own.rates, test, parameters, model.random_state)[0] / test.weight)
     return scores
 
 

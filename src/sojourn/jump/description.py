@@ -1,10 +1,11 @@
 """The settings of a jump process."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import Literal
 
 from sojourn.baselines.kinds import AnyBaseline
+from sojourn.errors import ModelError
 from sojourn.jump.component import Component
 from sojourn.jump.constraints import Fixed, Shared
 from sojourn.jump.visits import Roles
@@ -32,6 +33,19 @@ class Description:
     inference: Literal["auto", "exact", "sampled"] = "auto"
     solver: Literal["newton", "em"] = "newton"
     random_state: int = 0
+
+    def _refuse_mismatches(self) -> None:
+        if self.penalty and self.solver == "em":
+            raise ModelError('solver = "em" takes no penalty. Leave `solver` out.')
+        if self.chain and self._learners:
+            raise ModelError('A single chain has no parents to learn. Remove parents = "auto".')
+        if self.chain and self.measured_at_death:
+            raise ModelError("A single chain cannot use values measured at death. Unset `measured_at_death`.")
+
+    @property
+    def _description(self) -> "Description":
+        """The settings alone, with nothing of a fit: they may be sent to a worker."""
+        return Description(**{field.name: getattr(self, field.name) for field in fields(Description)})
 
     @property
     def _roles(self) -> Roles:

@@ -1,20 +1,17 @@
 """The feature map: from formulas, parents and constraints to each transition's effects."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from sojourn.arrays import Bools
 from sojourn.errors import ModelError, suggestion
 from sojourn.jump.blueprint import Effect
 from sojourn.jump.component import Component
 from sojourn.jump.constraints import Fixed, Shared
 from sojourn.jump.graph import Graph
-from sojourn.jump.visits import Visits
 from sojourn.optimize.penalties import stem_of
-from sojourn.records.design import Coding, Design, Sighting, coding_of, design_of, variables_of
+from sojourn.records.design import Coding, Design, design_of, variables_of
 from sojourn.records.formula import Formula, Term, Variable, parse_formula, uses_rest
-from sojourn.records.scales import Typical
 
 
 def transition_terms(components: Sequence[Component], graph: Graph, shared_formula: Formula) -> list[list[Term]]:
@@ -45,24 +42,25 @@ def transition_terms(components: Sequence[Component], graph: Graph, shared_formu
     return found
 
 
-def covariate_columns(terms: list[list[Term]], graph: Graph) -> list[str]:
+def covariate_variables(terms: list[list[Term]], graph: Graph) -> list[Variable]:
+    """Those that are read from the table."""
     names = {node.name for node in graph.nodes}
-    columns = (name for formula in terms for term in formula for each in term for name in each.expression.columns)
-    return [column for column in dict.fromkeys(columns) if column not in names]
+    return [each for each in variables_of(term for own in terms for term in own) if each.text not in names]
 
 
 def lay_effects(
-    terms: list[list[Term]], graph: Graph, visits: Visits, at_risk: Bools, has_level: list[bool]
-) -> tuple[Design, Typical, list[Effect]]:
+    terms: list[list[Term]], graph: Graph, covariates: Mapping[Variable, Coding], has_level: list[bool]
+) -> tuple[Design, list[bool], list[Effect]]:
     """Split each column of each transition's design into a feature of the row and conditions on parents.
 
-    `at_risk` marks the rows whose covariates hold for some time; `has_level`, the baselines that can be scaled.
+    Also say which features may be centred. `has_level` marks the baselines that can be scaled.
     """
     nodes = {node.name: index for index, node in enumerate(graph.nodes)}
     levels = {node.name: [node.states[state] for state in node.live] for node in graph.nodes}
     # A parent with one live state cannot differ while anything is at risk.
     unchanging = {name for name, live in levels.items() if len(live) == 1}
-    sources = {column: rows[at_risk] for column, rows in visits.sources.items()}
+    parents = (each for each in variables_of(term for own in terms for term in own) if each.text in levels)
+    known = {each: Coding(each, tuple(levels[each.text])) for each in parents} | dict(covariates)
     designs: dict[tuple[Term, ...], Design] = {}
     codings: dict[Coding, int] = {}
     features: dict[tuple[tuple[tuple[int, int], ...], bool], int] = {((), False): 0}  # by (parts, is centred)
@@ -70,15 +68,7 @@ def lay_effects(
     for k, transition in enumerate(graph.transitions):
         formula = tuple(term for term in terms[k] if not any(each.text in unchanging for each in term))
         if formula not in designs:
-            designs[formula] = design_of(
-                formula,
-                {
-                    each: Coding(each, tuple(levels[each.text]))
-                    if each.text in levels
-                    else coding_of(each, [Sighting.of(each, visits.table, sources)])
-                    for each in variables_of(formula)
-                },
-            )
+            designs[formula] = design_of(formula, known)
         design = designs[formula]
         for name, column in zip(design.names, design.columns, strict=True):
             given, parts = [], []
@@ -93,8 +83,7 @@ def lay_effects(
             feature = features.setdefault((tuple(parts), is_centred), len(features))
             effects.append(Effect(k, name, feature, tuple(given), len(effects)))
     design = Design(list(codings), [list(parts) for parts, _ in features])
-    typical = Typical.of(design.matrix(visits.table, sources, int(at_risk.sum())))
-    return design, typical._replace(centre=typical.centre * [centred for _, centred in features]), effects
+    return design, [is_centred for _, is_centred in features], effects
 
 
 def constrained(

@@ -1,14 +1,16 @@
 """What the rows say about each path: which cells count, which jumps are timed, and where follow-up ends."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from sojourn.arrays import Bools, Ints
+from sojourn.engine.partitions import Partitions
 from sojourn.errors import DataError, counted
 from sojourn.jump.graph import BLANK, Graph, Node
-from sojourn.jump.visits import Visits, with_covariates
+from sojourn.jump.visits import NoUsableRows, Visits, with_covariates
 
 
 def usable(visits: Visits, graph: Graph, measured_at_death: bool) -> Visits:
@@ -62,39 +64,52 @@ class Starts(NamedTuple):
     """What subjects' first rows show of one component."""
 
     counts: Ints  # of each state
-    uncertain: bool  # whether some subject with follow-up starts unseen
+    uncertain: int  # the subjects with follow-up who start unseen
 
 
-def starts(visits: Visits, graph: Graph) -> list[Starts]:
+def starts(visits: Visits, graph: Graph) -> tuple[Starts, ...]:
     firsts = visits.starts[:-1]
     followed = np.diff(visits.starts) > 1
     found = []
     for node, cells in zip(graph.nodes, visits.codes[:, firsts], strict=True):
         counts = np.bincount(cells, minlength=node.n_codes)[1 : 1 + len(node.states)]
         open_codes = node.members[:, node.live].sum(axis=1) > 1
-        found.append(Starts(counts, bool(open_codes[cells[followed]].any())))
-    return found
+        found.append(Starts(counts, int(open_codes[cells[followed]].sum())))
+    return tuple(found)
 
 
-def follow_up_notes(visits: Visits, graph: Graph) -> list[str]:
+def follow_up_notes(visits: Partitions[Visits], graph: Graph) -> list[str]:
     notes = []
-    if single := np.count_nonzero(np.diff(visits.starts) == 1):
+    single, last_deaths = visits.total(partial(_endings, graph))
+    if single:
         notes.append(f"{counted(single, 'subject')} with only one usable row could add nothing to the fit.")
-    lasts = visits.starts[1:] - 1
-    dead = deaths(visits, graph)[:, lasts]
-    timed_death = (dead & [[(node.terminal & node.timed).any()] for node in graph.nodes]).any(axis=0)
-    visited = [i for i, node in enumerate(graph.nodes) if not node.fully_timed]
-    if timed_death.any() and visited:
-        # A survivor last seen after the latest death cannot be hiding time at risk that matters.
-        early = lasts[~dead.any(axis=0) & (visits.time[lasts] < visits.time[lasts[timed_death]].max())]
-        is_visit = [graph.nodes[i].flagged(~graph.nodes[i].terminal)[visits.codes[i, early]] for i in visited]
-        if len(early) and np.any(is_visit, axis=0).mean() > 0.9:
+    if last_deaths and not all(node.fully_timed for node in graph.nodes):
+        early, at_visits = visits.total(partial(_early_endings, graph, max(last_deaths)))
+        if at_visits > 0.9 * early:
             notes.append(
                 "Deaths are timed exactly, but survivors' records seem to end at their last visit. If a death after "
                 "that visit would have been recorded, death rates are too high: give each survivor a last row at the "
                 "end of follow-up that says only that they were alive."
             )
     return notes
+
+
+def _endings(graph: Graph, visits: Visits) -> tuple[int, list[float]]:
+    """The subjects with a single row, and the time of the last timed death, if there is one."""
+    lasts = visits.starts[1:] - 1
+    pairs = zip(graph.nodes, visits.codes[:, lasts], strict=True)
+    deaths = lasts[np.any([node.flagged(node.terminal & node.timed)[cells] for node, cells in pairs], axis=0)]
+    return int(np.count_nonzero(np.diff(visits.starts) == 1)), [visits.time[deaths].max()] if len(deaths) else []
+
+
+def _early_endings(graph: Graph, last_death: float, visits: Visits) -> tuple[int, int]:
+    """The survivors who are last seen before the last death, and those of them who are last seen at a visit."""
+    lasts = visits.starts[1:] - 1
+    pairs = list(zip(graph.nodes, visits.codes[:, lasts], strict=True))
+    is_dead = np.any([node.flagged(node.terminal)[cells] for node, cells in pairs], axis=0)
+    is_visit = np.any([node.flagged(~node.terminal)[cells] for node, cells in pairs if not node.fully_timed], axis=0)
+    is_early = ~is_dead & (visits.time[lasts] < last_death)
+    return int(is_early.sum()), int((is_early & is_visit).sum())
 
 
 def _until_death(visits: Visits, graph: Graph, measured_at_death: bool) -> Visits:
@@ -131,7 +146,8 @@ def _until_death(visits: Visits, graph: Graph, measured_at_death: bool) -> Visit
 def _followed(visits: Visits) -> Visits:
     shows = np.logical_or.reduce(visits.codes)
     if not shows.any():
-        raise DataError(f"{visits.table.name} has no usable row that shows a state. Check the components' columns.")
+        message = f"{visits.table.name} has no usable row that shows a state. Check the components' columns."
+        raise NoUsableRows(message, visits.omitted)
     if shows[visits.starts[:-1]].all() and shows[visits.starts[1:] - 1].all():
         return visits
     latest = visits.latest(shows)

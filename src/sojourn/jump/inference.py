@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from sojourn.arrays import Floats, Ints
-from sojourn.jump.cohort import Cohort
+from sojourn.arrays import Floats
 from sojourn.jump.description import Description
 from sojourn.jump.estimates import Solution
 from sojourn.jump.exact.blocks import MAX_EDGES, MAX_JOINT_STATES, joint_edges, joint_states, split
+from sojourn.jump.population import Population
 from sojourn.jump.problem import Problem
 from sojourn.jump.rates import Rates
 from sojourn.jump.selection import Losses
@@ -29,16 +29,15 @@ class Remarks:
 class Request(NamedTuple):
     model: Description
     problem: Problem
-    clusters: Ints  # of each subject
     remarks: Remarks
 
     @property
     def is_robust(self) -> bool:
-        by_default = bool(self.model.cluster or (self.problem.cohort.weights % 1).any())
+        by_default = bool(self.model.cluster or self.problem.population.has_fractional_weights)
         return not self.model.penalty and (by_default if self.model.robust is None else self.model.robust)
 
-    def folds(self, count: int) -> list[Ints]:
-        return self.problem.folds(self.clusters, count, self.model.random_state) if count else []
+    def folds(self, count: int) -> list[tuple[Population, Population]]:
+        return self.problem.population.folds(count, self.model.random_state) if count else []
 
 
 class Inference(Protocol):
@@ -50,13 +49,15 @@ class Inference(Protocol):
 
     def losses(self, request: Request, n_folds: int) -> Losses: ...
 
-    def loglik(self, rates: Rates, cohort: Cohort, parameters: Floats, random_state: int) -> tuple[float, float]:
+    def loglik(
+        self, rates: Rates, population: Population, parameters: Floats, random_state: int
+    ) -> tuple[float, float]:
         """With its Monte Carlo error."""
 
 
-def inference_for(model: Description, rates: Rates, cohort: Cohort, passes: float | None = None) -> Inference:
+def inference_for(model: Description, rates: Rates, population: Population, passes: float | None = None) -> Inference:
     """`passes` of the exact likelihood that the job would take; by default, those of a fit."""
-    if model.inference == "sampled" or (model.inference == "auto" and _sampling_is_better(rates, cohort, passes)):
+    if model.inference == "sampled" or (model.inference == "auto" and _sampling_is_better(rates, population, passes)):
         from sojourn.jump.sampled import route as sampled
 
         return sampled
@@ -69,13 +70,13 @@ def is_beyond_exact(rates: Rates, hidden: list[int]) -> bool:
     return joint_states(rates.graph, hidden) > MAX_JOINT_STATES or joint_edges(rates.graph, hidden) > MAX_EDGES
 
 
-def _sampling_is_better(rates: Rates, cohort: Cohort, passes: float | None) -> bool:
-    blocks = [members.hidden for members in split(rates.graph, cohort.known(rates.graph))]
+def _sampling_is_better(rates: Rates, population: Population, passes: float | None) -> bool:
+    blocks = [members.hidden for members in split(rates.graph, population.known(rates.graph))]
     if any(is_beyond_exact(rates, hidden) for hidden in blocks):
         return True
-    intervals = len(cohort.time) - cohort.n_subjects
-    segments = intervals + cohort.n_subjects * (24 if rates.any_smooth else len(rates.breaks))
-    fit_passes = 20 + rates.size * min(1.0, 10_000 / cohort.n_subjects)
+    intervals = population.n_rows - population.n_subjects
+    segments = intervals + population.n_subjects * (24 if rates.any_smooth else len(rates.breaks))
+    fit_passes = 20 + rates.size * min(1.0, 10_000 / population.n_subjects)
     exact = (
         (passes or fit_passes) * segments * sum(joint_edges(rates.graph, hidden) for hidden in blocks) * _EDGE_SECONDS
     )

@@ -10,13 +10,16 @@ from msgspec import structs
 from sojourn.errors import FitWarning, ModelError
 from sojourn.jump.assumed import assumed_parameters, assumed_result
 from sojourn.jump.inference import inference_for
-from sojourn.jump.preparation import prepare_like, unfitted_rates
+from sojourn.jump.opening import opened
+from sojourn.jump.preparation import prepare_like
 from sojourn.jump.questions.methods import Questions
 from sojourn.jump.schedule import read_subjects
 from sojourn.jump.state import JumpState
+from sojourn.jump.survey import unfitted_rates
 from sojourn.jump.training import train
 from sojourn.records.folds import Roster
 from sojourn.records.frames import frame_of
+from sojourn.records.partitioning import Means
 from sojourn.results.saved import SavedFit
 from sojourn.results.summary import cautions
 
@@ -62,31 +65,39 @@ class JumpProcess(Questions):
     state_type = JumpState
     _roster = cast("Roster | None", None)  # of the training data; a loaded fit has none
 
-    def fit(self, data: Any, y: None = None) -> Self:
-        """Fit to a pandas or polars frame, a file, or a folder of Parquet files."""
+    def fit(
+        self, data: Any, y: None = None, *, memory: str | int | None = None, client: Any = None, checkpoint: Any = None
+    ) -> Self:
+        """Fit to a pandas, polars or Dask frame, a file, or a folder of Parquet files.
+
+        The table is streamed within a `memory` budget such as "2GB", or fitted by the workers of a Dask `client`. A
+        fit that is stopped resumes from its `checkpoint` file.
+        """
         model = self._checked()
+        model._refuse_mismatches()
         with self._working():
-            state, result, prepared = train(model, data)
-        self._roster = prepared.roster()
-        return self._keep(model, state, result, prepared.visits.table.frame_kind, (data,))
+            table = opened(model, data, Means(memory, client, checkpoint))
+            state, result, prepared = train(model, table)
+            self._roster = prepared.roster()
+        return self._keep(model, state, result, table.sample.frame_kind, (data,))
 
-    def score(self, data: Any, y: None = None) -> float:
+    def score(self, data: Any, y: None = None, *, memory: str | int | None = None, client: Any = None) -> float:
         """The mean log-likelihood of a subject in `data`: higher is better."""
-        return self.score_with_error(data)[0]
+        return self.score_with_error(data, memory=memory, client=client)[0]
 
-    def score_with_error(self, data: Any) -> tuple[float, float]:
+    def score_with_error(
+        self, data: Any, *, memory: str | int | None = None, client: Any = None
+    ) -> tuple[float, float]:
         """`score`, and its Monte Carlo error, which is 0 where it is computed exactly."""
         state, model = self._converged_state(), self._fit.settings
         with self._working():
-            prepared = prepare_like(model, state.rates, data)
+            prepared = prepare_like(model, state.rates, opened(model, data, Means(memory, client)))
             if self._roster:
-                visits = prepared.visits
-                self._roster.refuse_split(prepared.roster(), visits.table, visits.rows[visits.starts[:-1]])
-            rates, cohort = state.rates, prepared.cohort
-            loglik, error = inference_for(model, rates, cohort, passes=1).loglik(
-                rates, cohort, state.vector, model.random_state
-            )
-        return loglik / float(cohort.weights.sum()), error / float(cohort.weights.sum())
+                prepared.refuse_split(self._roster)
+            rates, population = prepared[:2]
+            inference = inference_for(model, rates, population, passes=1)
+            loglik, error = inference.loglik(rates, population, state.vector, model.random_state)
+        return loglik / population.weight, error / population.weight
 
     @property
     def aic_(self) -> float:
@@ -131,6 +142,7 @@ class JumpProcess(Questions):
         the covariates, if the model has any.
         """
         model = self._checked()
+        model._refuse_mismatches()
         layout, frame_kind = unfitted_rates(model, data)
         parameters = assumed_parameters(layout, rates, effects or {}, misclassification or {})
         state = JumpState(layout.blueprint, parameters.tolist())

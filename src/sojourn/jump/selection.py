@@ -49,7 +49,7 @@ class Selected(NamedTuple):
 
 def select(problem: Problem, losses: Losses, sparsity: Sparsity, penalty: Penalty, refit: bool) -> Selected:
     """With `refit`, a fold is scored by its unpenalised fit on the weights in use, as a learned graph will be used."""
-    subjects, free = float(problem.cohort.weights.sum()), ~sparsity.penalised
+    subjects, free = problem.population.weight, ~sparsity.penalised
     null = approach(losses.whole, losses.guess * free, problem.coordinates_of(np.flatnonzero(free)), 1e-6)
     path, validation = Path(losses.whole, subjects, sparsity, null), None
     folds = [_Fold(problem, split, subjects - split.test_size, sparsity, null) for split in losses.splits]

@@ -1,12 +1,15 @@
 """Penalties on the weights: what they act on, and paths over their strength."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sojourn.arrays import Bools, Floats
 from sojourn.errors import ModelError
 from sojourn.jump.blueprint import Given
+from sojourn.jump.cohort import Cohort
+from sojourn.jump.graph import Graph
 from sojourn.jump.problem import Problem
 from sojourn.optimize.newton import Slope
 from sojourn.optimize.norms import Norm
@@ -64,18 +67,25 @@ class _Deviations:
     """Population standard deviations over rows. A parent's dummy has that of the rows that show the parent's state."""
 
     def __init__(self, problem: Problem) -> None:
-        features = problem.cohort.features
-        self._means, self._variances = features.mean(axis=0), features.var(axis=0)
-        nodes = zip(problem.rates.graph.nodes, problem.cohort.codes, strict=True)
-        counts = [
-            np.bincount(cells, minlength=node.n_codes)[1 : 1 + len(node.states)] * ~node.terminal
-            for node, cells in nodes
-        ]
+        population = problem.population
+        sums, squares, *counts = population.total("moments", partial(_moments, problem.rates.graph))
+        self._means = sums / population.n_rows
+        variances = squares / population.n_rows - self._means**2
+        self._variances = variances * (variances > 1e-12 * self._means**2)
         self._shares = [each / max(each.sum(), 1) for each in counts]
 
     def of(self, feature: int, given: Given) -> float:
         share = np.prod([self._shares[node][state] for node, state in given])
         return float(np.sqrt(share * self._variances[feature] + share * (1 - share) * self._means[feature] ** 2)) or 1.0
+
+
+def _moments(graph: Graph, cohort: Cohort) -> tuple[Any, ...]:
+    """The features' sums and sums of squares, and then how many rows show each component's live states."""
+    counts = (
+        np.bincount(cells, minlength=node.n_codes)[1 : 1 + len(node.states)] * ~node.terminal
+        for node, cells in zip(graph.nodes, cohort.codes, strict=True)
+    )
+    return cohort.features.sum(axis=0), np.einsum("ij,ij->j", cohort.features, cohort.features), *counts
 
 
 class Path:

@@ -1,19 +1,22 @@
 """Where a fit starts, and the scales on which it moves."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sojourn.arrays import Floats
 from sojourn.engine.threads import slices, total
 from sojourn.jump.cohort import Cohort
 from sojourn.jump.graph import Node
+from sojourn.jump.population import Population
 from sojourn.jump.possible import Pairs, adjacency
 from sojourn.jump.rates import Rates
 from sojourn.records.scales import tamed
 
 
-def crude_start(rates: Rates, cohort: Cohort, pairs: list[Pairs]) -> Floats:
+def crude_start(rates: Rates, population: Population, pairs: Sequence[Pairs]) -> Floats:
     """Constant rates from the observed pairs, and no effects."""
-    follow_up = float((cohort.time[cohort.starts[1:] - 1] - cohort.time[cohort.starts[:-1]]).sum())
+    (follow_up,) = population.total("follow-up", _follow_up)
     crude = [_crude_rates(node, each, follow_up) for node, each in zip(rates.graph.nodes, pairs, strict=True)]
     start = np.zeros(rates.size)
     for k, (node, source, target) in enumerate(rates.graph.transitions):
@@ -22,8 +25,17 @@ def crude_start(rates: Rates, cohort: Cohort, pairs: list[Pairs]) -> Floats:
     return start
 
 
-def feature_moments(cohort: Cohort) -> Floats:
+def feature_moments(population: Population) -> Floats:
     """The mean products of the features, over the rows whose covariates hold for some time."""
+    (products,) = population.total("products", _feature_products)
+    return products / products[0, 0]
+
+
+def _follow_up(cohort: Cohort) -> tuple[float]:
+    return (float((cohort.time[cohort.starts[1:] - 1] - cohort.time[cohort.starts[:-1]]).sum()),)
+
+
+def _feature_products(cohort: Cohort) -> tuple[Floats]:
     at_risk = np.ones(len(cohort.time), bool)
     at_risk[cohort.starts[1:] - 1] = False
 
@@ -31,8 +43,7 @@ def feature_moments(cohort: Cohort) -> Floats:
         features = tamed(cohort.features[rows]) * at_risk[rows, None]
         return features.T @ features
 
-    moments = total(products, slices(len(at_risk), 1 << 16))
-    return moments / moments[0, 0]
+    return (total(products, slices(len(at_risk), 1 << 16)),)
 
 
 def _crude_rates(node: Node, pairs: Pairs, follow_up: float) -> Floats:

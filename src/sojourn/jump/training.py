@@ -1,15 +1,13 @@
 """Fitting a model to a table: learning its graph if need be, and setting out the result."""
 
 from dataclasses import replace as with_settings
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
-from sojourn.errors import ModelError, listed
+from sojourn.errors import listed
 from sojourn.jump.description import Description
 from sojourn.jump.estimates import tables
-from sojourn.jump.evidence import follow_up_notes
 from sojourn.jump.inference import Remarks, Request, inference_for
 from sojourn.jump.preparation import Prepared, prepare_new
 from sojourn.jump.problem import Problem
@@ -17,25 +15,24 @@ from sojourn.jump.selection import select
 from sojourn.jump.sparsity import Sparsity
 from sojourn.jump.state import JumpState
 from sojourn.optimize.penalties import GroupLasso
+from sojourn.records.partitioning import Partitioned
 from sojourn.results.result import Result, finite
 
 _SELECTION_PASSES = 400
 
 
 def request_for(model: Description, prepared: Prepared, remarks: Remarks) -> Request:
-    return Request(model, Problem.of(prepared), prepared.clusters(model.cluster), remarks)
+    return Request(model, Problem.of(prepared), remarks)
 
 
-def train(model: Description, data: Any) -> tuple[JumpState, Result, Prepared]:
-    if model.penalty and model.solver == "em":
-        raise ModelError('solver = "em" takes no penalty. Leave `solver` out.')
+def train(model: Description, data: Partitioned) -> tuple[JumpState, Result, Prepared]:
     prepared, remarks = prepare_new(model, data), Remarks()
     if model._learners:
         model = with_learned_parents(model, prepared, remarks)
-        prepared = prepare_new(model, prepared.visits.table)
-    rates, visits, cohort, _ = prepared
+        prepared = prepare_new(model, data)
+    rates, population = prepared[:2]
     request = request_for(model, prepared, remarks)
-    solution, loglik = inference_for(model, rates, cohort).fit(request)
+    solution, loglik = inference_for(model, rates, population).fit(request)
 
     if constant := dict.fromkeys(
         each.term for each in rates.free_effects if each.feature in solution.constant and not each.given
@@ -51,24 +48,22 @@ def train(model: Description, data: Any) -> tuple[JumpState, Result, Prepared]:
         model="JumpProcess",
         loglik=finite(loglik),
         converged=solution.uncertainty is not None,
-        counts={"subjects": cohort.n_subjects, "rows": len(visits), "parameters": rates.size},
+        counts={"subjects": population.n_subjects, "rows": population.n_rows, "parameters": rates.size},
         tables=tables(rates, solution, errors=not model.penalty),
-        notes=visits.notes + follow_up_notes(visits, rates.graph) + remarks.notes,
-        details=remarks.details | {"span": list(cohort.span)},
+        notes=prepared.notes() + remarks.notes,
+        details=remarks.details | {"span": list(population.span)} | data.details,
     )
     return JumpState.of(rates, solution, errors=not model.penalty), result, prepared
 
 
 def with_learned_parents(model: Description, prepared: Prepared, remarks: Remarks) -> Description:
     """`prepared` has every candidate arc. A `GroupLasso` among the settings tunes the choice, and is then used up."""
-    if model.chain:
-        raise ModelError('A single chain has no parents to learn. Remove parents = "auto".')
     rates, request = prepared.rates, request_for(model, prepared, remarks)
     names = [node.name for node in rates.graph.nodes]
     penalty = model.penalty if isinstance(model.penalty, GroupLasso) else GroupLasso()
     sparsity, arcs = Sparsity.of(request.problem, penalty, [names.index(name) for name in model._learners]), []
     if sparsity.arcs:
-        losses = inference_for(model, rates, prepared.cohort, _SELECTION_PASSES).losses(request, penalty.folds)
+        losses = inference_for(model, rates, prepared.population, _SELECTION_PASSES).losses(request, penalty.folds)
         selected = select(request.problem, losses, sparsity, penalty, refit=True)
         for (parent, child), own in sparsity.arcs.items():
             stability = float(np.mean([uses[own].any() for uses in selected.in_folds]))

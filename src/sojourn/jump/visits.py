@@ -1,7 +1,7 @@
 """A table of visits as checked arrays: one row for each subject and time, in order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from sojourn.arrays import Bools, Floats, Ints
 from sojourn.errors import DataError, counted
 from sojourn.jump.codes import read_codes
 from sojourn.jump.graph import BLANK, Graph
+from sojourn.records.regrouping import draws_of
 from sojourn.records.table import Table
 
 
@@ -24,6 +25,14 @@ class Roles(NamedTuple):
     day_first: bool | None
 
 
+class NoUsableRows(DataError):
+    """A fault of a table, but not of one of its partitions."""
+
+    def __init__(self, message: str, omitted: Ints | int = 0) -> None:
+        super().__init__(message)
+        self.omitted = omitted
+
+
 @dataclass(frozen=True)
 class Visits:
     table: Table
@@ -34,7 +43,7 @@ class Visits:
     codes: Ints  # (components, rows)
     rows: Ints  # in the table
     sources: dict[str, Ints]  # for each covariate column, the table's row whose value holds; -1 if none does
-    notes: list[str] = field(default_factory=list)
+    omitted: Ints | int = 0  # for each covariate column, the rows and subjects left out for lack of it
 
     def __len__(self) -> int:
         return len(self.time)
@@ -49,6 +58,19 @@ class Visits:
     def starts(self) -> Ints:
         """Each subject's first row, and then the number of rows."""
         return np.append(np.flatnonzero(self.is_first), len(self))
+
+    @property
+    def first_rows(self) -> Ints:
+        """Each subject's, in the table."""
+        return self.rows[self.starts[:-1]]
+
+    @cached_property
+    def ids(self) -> pl.Series:
+        return self.table.ids(self.roles.subject, self.first_rows)
+
+    @cached_property
+    def draws(self) -> Floats:
+        return draws_of(self.ids)
 
     def spread(self, by_subject: np.ndarray) -> np.ndarray:
         return np.repeat(by_subject, np.diff(self.starts), axis=0)
@@ -109,7 +131,9 @@ def read_visits(table: Table, graph: Graph, roles: Roles, covariates: Sequence[s
             table.refuse(lost, column, ", but the row shows a state", "Fill it in, or remove the row.")
         visits = visits.where(placed)
     if not len(visits):
-        raise DataError(f"{table.name} has no rows with both a subject and a time. Check that it is the right table.")
+        raise NoUsableRows(
+            f"{table.name} has no rows with both a subject and a time. Check that it is the right table."
+        )
     visits = _merged(_ordered(visits), graph)
     if is_dated or roles.origin:
         visits = replace(visits, time=visits.time - visits.spread(_origins(visits, is_dated)))
@@ -117,20 +141,26 @@ def read_visits(table: Table, graph: Graph, roles: Roles, covariates: Sequence[s
 
 
 def with_covariates(visits: Visits) -> Visits:
-    """Leave out the rows before a covariate's first value, and say so."""
-    notes = []
-    keep = np.ones(len(visits), bool)
-    for column, rows in visits.sources.items():
-        if (lacking := rows < 0).any():
-            if lacking.all():
-                raise DataError(f"{visits.table.name}: {column} is empty in every row. Remove it from the formula.")
-            keep &= ~lacking
-            subjects = np.count_nonzero(lacking[visits.starts[1:] - 1])
-            notes.append(
-                f"Left out {counted(np.count_nonzero(lacking), 'row')} before the subject's first value of {column}"
-                + (f", including all those of {counted(subjects, 'subject')}." if subjects else ".")
-            )
-    return replace(visits.where(keep), notes=visits.notes + notes) if notes else visits
+    """Leave out the rows before a covariate's first value, and count them."""
+    lacking = {column: is_lacking for column, rows in visits.sources.items() if (is_lacking := rows < 0).any()}
+    if not lacking:
+        return visits
+    omitted = np.zeros((len(visits.sources), 2), int)
+    for counts, column in zip(omitted, visits.sources, strict=True):
+        if column in lacking:
+            counts[:] = np.count_nonzero(lacking[column]), np.count_nonzero(lacking[column][visits.starts[1:] - 1])
+    for column in (column for column, is_lacking in lacking.items() if is_lacking.all()):
+        raise NoUsableRows(f"{visits.table.name}: {column} is empty in every row. Remove it from the formula.", omitted)
+    return replace(visits.where(~np.logical_or.reduce(list(lacking.values()))), omitted=omitted)
+
+
+def omission_notes(covariates: Sequence[str], omitted: Ints | int) -> list[str]:
+    return [
+        f"Left out {counted(rows, 'row')} before the subject's first value of {column}"
+        + (f", including all those of {counted(subjects, 'subject')}." if subjects else ".")
+        for column, (rows, subjects) in zip(covariates, np.broadcast_to(omitted, (len(covariates), 2)), strict=True)
+        if rows
+    ]
 
 
 def _ordered(visits: Visits) -> Visits:

@@ -9,7 +9,7 @@ from sojourn.arrays import Floats
 from sojourn.errors import DataError, ModelError, counted
 from sojourn.jump.cohort import Cohort
 from sojourn.jump.exact.blocks import joint_states
-from sojourn.jump.preparation import prepare_like
+from sojourn.jump.preparation import Reader
 from sojourn.jump.process import JumpProcess
 from sojourn.jump.questions.answering import Answerer
 from sojourn.jump.questions.checks import observed_shares
@@ -25,6 +25,7 @@ from sojourn.plots.effects import short
 from sojourn.plots.network import Arrow, draw_network
 from sojourn.plots.timeline import Lane, draw_timeline
 from sojourn.records.cells import spelled
+from sojourn.records.reading import read_table
 
 _MOST_EXACT_STATES = 128  # beyond which drawn paths are as good as a picture needs, and much quicker
 _MOST_LINES = 4  # of a component's transitions, before each state gets its own panel
@@ -137,7 +138,7 @@ def timeline(canvas: Canvas, model: JumpProcess, data: Any, subject: Any, compon
 def subjects_as_fitted(model: JumpProcess, data: Any) -> Subjects:
     """Rows that a fit would leave out are left out, where a question would refuse them."""
     settings, state = model._fit.settings, model._fit.state
-    visits = prepare_like(settings, state.rates, data).visits
+    visits = Reader.like(settings, state.rates).visits(read_table(data, settings._columns))
     return Subjects(Answerer(state, settings.inference, settings.random_state), visits)
 
 
@@ -162,7 +163,7 @@ def _expected(model: JumpProcess, cohort: Cohort, times: Floats, outcomes: Outco
 
 def _one_of(subjects: Subjects, wanted: Any) -> tuple[str, Subjects]:
     visits = subjects.visits
-    ids = [spelled(each) for each in visits.table.ids(visits.roles.subject, visits.rows[visits.starts[:-1]])]
+    ids = [spelled(each) for each in visits.ids]
     if wanted is None and len(ids) > 1:
         raise ModelError(f'The table has {len(ids):,} subjects. Name one, as in subject="{ids[0]}".')
     name = ids[0] if wanted is None else spelled(wanted)

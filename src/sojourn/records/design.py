@@ -11,7 +11,7 @@ import numpy as np
 from sojourn.arrays import Floats
 from sojourn.errors import DataError, ModelError, listed
 from sojourn.records.cells import spelled
-from sojourn.records.formula import Term, Variable
+from sojourn.records.formula import Term, Variable, columns_of
 from sojourn.records.portions import Excerpt, Rows, rows_in
 from sojourn.records.table import Table, folded
 
@@ -95,6 +95,15 @@ def coding_of(variable: Variable, sightings: Sequence[Sighting]) -> Coding:
 def learn_design(terms: Sequence[Term], table: Table, rows: Rows) -> Design:
     """Fix the coding of `terms` on `rows`."""
     return design_of(terms, {each: coding_of(each, [Sighting.of(each, table, rows)]) for each in variables_of(terms)})
+
+
+def width_in(terms: Sequence[Term], sample: Table) -> int:
+    """About how many columns the terms make, judged from some rows. The whole table will tell of any fault."""
+    try:
+        is_filled = ~np.any([np.zeros(len(sample), bool), *map(sample.empty, columns_of(terms))], axis=0)
+        return len(learn_design(terms, sample, np.flatnonzero(is_filled)).columns if is_filled.any() else terms)
+    except DataError:
+        return len(terms)
 
 
 def design_of(terms: Sequence[Term], known: Mapping[Variable, Coding]) -> Design:

@@ -141,7 +141,7 @@ class Dense(Features):
 
     def damping(self, terms: Ints, rows: Ints) -> Floats:
         logs, sample = np.zeros(len(rows)), self.block(terms, np.arange(0, self.length, max(1, self.length // 500)))
-        reach = Typical.of(sample.T).spread * _OUTLYING_SPREADS
+        reach = Typical.of([Typical.marginals(sample.T)]).spread * _OUTLYING_SPREADS
         extent = (self.most - self.least)[terms] * self.factor[terms]
         for j in np.flatnonzero((extent > reach) & sample.any(axis=1) & (np.ptp(sample, axis=1) > 0)):
             distance = np.abs(self.block(terms[j : j + 1], rows)[0]) / reach[j]

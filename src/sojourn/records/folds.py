@@ -60,10 +60,14 @@ class Roster(NamedTuple):
     def joined(cls, rosters: list["Roster"]) -> "Roster":
         return cls._make(map(np.concatenate, zip(*rosters, strict=True)))
 
+    def ordered(self) -> "Roster":
+        order = np.argsort(self.ids)
+        return Roster(self.ids[order], self.times[order])
+
     def refuse_split(self, other: "Roster", table: Table, first_rows: Ints) -> None:
-        """Refuse subjects of `other` who are here too, with other rows."""
-        _, here, there = np.intersect1d(self.ids, other.ids, return_indices=True)
-        if len(split := there[self.times[here] != other.times[there]]):
+        """Refuse subjects of `other` who are here too, with other rows. This roster must be `ordered`."""
+        here = np.minimum(np.searchsorted(self.ids, other.ids), len(self.ids) - 1)
+        if len(split := np.flatnonzero((self.ids[here] == other.ids) & (self.times[here] != other.times))):
             raise DataError(
                 f"{table.place(first_rows[split.min()])}: other rows of this subject were in the training data, so "
                 f"its score would flatter the model ({counted(len(split), 'subject')} in all). Split by subject, with "

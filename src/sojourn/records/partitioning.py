@@ -4,8 +4,9 @@ import hashlib
 import os
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from math import ceil
+from math import ceil, inf
 from operator import methodcaller
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from sojourn.engine.cluster import Cluster
 
 _SURELY_FITS = 100_000  # rows
+_SMALL_FILE = 2_000_000  # bytes
 _MOST_ROWS = 150_000  # of a partition; larger ones fall out of the cache
 _LEAST_PARTS_IN_ROOM = 8
 _MOST_AUTOMATIC_BUDGET = 4_000_000_000
@@ -52,24 +54,44 @@ class Needs(NamedTuple):
     subject: str | None
     row_bytes: Callable[[Table], float]  # the memory for each row of a fit, judged from some rows
     takes_the_rest: bool = False
-    settings: Any = None  # in plain form, for a checkpoint
+    settings: Callable[[], Any] = dict  # in plain form, for a checkpoint
+
+
+class Room(NamedTuple):
+    """The memory for the sums that this process holds."""
+
+    table: str
+    size: float
+
+    def require(self, size: float, what: str, remedy: str) -> None:
+        if size > max(self.size, _LEAST_ROOM_FOR_SUMS):
+            raise DataError(
+                f"{self.table} has {what}, whose sums need {spelled_size(size)}, and the memory budget leaves "
+                f"{spelled_size(self.size)} for them. Raise it, or {remedy}."
+            )
 
 
 class Partitioned(NamedTuple):
     tables: Partitions[Table]
     sample: Table
-    room: int  # for the sums that this process holds
+    room: Room
+    is_whole: bool = False  # whether it is one table in memory, which is then its own sample
 
-    def require_room(self, size: float, what: str, remedy: str) -> None:
-        if size > max(self.room, _LEAST_ROOM_FOR_SUMS):
-            raise DataError(
-                f"{self.sample.name} has {what}, whose sums need {spelled_size(size)}, and the memory budget leaves "
-                f"{spelled_size(self.room)} for them. Raise it, or {remedy}."
-            )
+    @classmethod
+    def whole(cls, data: Any, wanted: Collection[str]) -> "Partitioned":
+        table = read_table(data, wanted)
+        return cls(Local.of(table), table, Room(table.name, inf), True)
+
+    @property
+    def details(self) -> dict[str, int]:
+        """For the result."""
+        return {} if self.is_whole else {"partitions": len(self.tables)}
 
 
 def partitioned(data: Any, needs: Needs, means: Means) -> Partitioned | None:
     """None if the data is best read whole."""
+    if not means.are_given and _is_small_file(data):
+        return None
     budget = None if means.memory is None else size_in_bytes(means.memory)
     shelf, is_forced = shelf_of(data, needs.columns), means.client is not None or means.checkpoint is not None
     is_forced |= isinstance(shelf, DaskShelf)
@@ -99,8 +121,12 @@ def partitioned(data: Any, needs: Needs, means: Means) -> Partitioned | None:
     if not len(tables):
         raise DataError(f"{sample.name} has no rows. Check that it is the right table.")
     if means.checkpoint is not None:
-        tables.journal = Checkpoint(means.checkpoint, _origin(tables, needs.settings))
-    return Partitioned(tables, sample, room)
+        tables.journal = Checkpoint(means.checkpoint, _origin(tables, needs.settings()))
+    return Partitioned(tables, sample, Room(sample.name, room))
+
+
+def _is_small_file(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike) and Path(data).is_file() and Path(data).stat().st_size < _SMALL_FILE
 
 
 def _automatic(room: int) -> int:

@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 
 from sojourn.arrays import Ints
+from sojourn.records.cells import spelled
+from sojourn.records.column import number_subjects
 from sojourn.records.table import Table
 
 ROW = "\0row"  # a further column of a portion's frame: each row's name, or its place among those of all the files
@@ -40,7 +42,7 @@ class Portion(Table):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Portion, (self.legend, self.frame)
+        return Portion, (self.legend, self.frame), {"_subject": self._subject}
 
     def refuse(self, rows: Ints, column: str, cause: str, remedy: str) -> None:
         """A count of the other such rows would be this portion's alone."""
@@ -109,7 +111,9 @@ def rows_in(column: str, rows: Rows) -> Ints:
 
 def numbered(labels: Sequence[pl.Series]) -> tuple[list[Ints], int]:
     """Number the labels of all the portions from 0, as if they were in one table. Also how many differ."""
-    from sojourn.records.column import number_subjects
-
+    if len({each.dtype.is_numeric() for each in labels}) > 1:  # some portion has no label that is a word
+        labels = [
+            pl.Series(map(spelled, each), dtype=pl.String) if each.dtype.is_numeric() else each for each in labels
+        ]
     numbers = number_subjects(pl.concat([each.to_frame("") for each in labels], how="vertical_relaxed").to_series())
     return np.split(numbers, np.cumsum([len(each) for each in labels])[:-1]), int(numbers.max()) + 1

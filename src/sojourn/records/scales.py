@@ -1,10 +1,11 @@
 """The centres and scales of covariates."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.arrays import Floats
+from sojourn.arrays import Bools, Floats
 
 _SAMPLE_ROWS = 2_000
 _OUTLYING_SPREADS = 10.0
@@ -51,16 +52,21 @@ class Typical(NamedTuple):
     centre: Floats
     spread: Floats
 
+    @staticmethod
+    def marginals(matrix: Floats, is_sampled: Bools | None = None) -> tuple[Floats, Floats]:
+        """Of a partition: the sampled values of each column, in order, and the extremes of all its values."""
+        sample = matrix[:: max(1, len(matrix) // _SAMPLE_ROWS)] if is_sampled is None else matrix[is_sampled]
+        return np.sort(sample, axis=0), np.array([matrix.min(axis=0), matrix.max(axis=0)])
+
     @classmethod
-    def of(cls, matrix: Floats) -> "Typical":
-        sample = np.sort(matrix[:: max(1, len(matrix) // _SAMPLE_ROWS)], axis=0)
+    def of(cls, marginals: Sequence[tuple[Floats, Floats]]) -> "Typical":
+        sample, extremes = (np.sort(np.concatenate(own), axis=0) for own in zip(*marginals, strict=True))
         centre = sample[len(sample) // 2]
         distances = np.sort(np.abs(sample - centre), axis=0)
         off_centre = np.count_nonzero(distances, axis=0)
-        spread = distances[len(sample) - 1 - off_centre // 2, np.arange(matrix.shape[1])]
-        for column in np.flatnonzero(off_centre == 0):  # it varies too rarely for the sample to show
-            spread[column] = np.abs(matrix[:, column] - centre[column]).max() or 1.0
-        return cls(centre, spread)
+        spread = distances[len(sample) - 1 - off_centre // 2, np.arange(len(centre))]
+        farthest = np.abs(extremes - centre).max(axis=0)  # for a column that varies too rarely for the sample to show
+        return cls(centre, np.where(off_centre > 0, spread, np.where(farthest > 0, farthest, 1.0)))
 
     def scaled(self, matrix: Floats) -> Floats:
         return (matrix - self.centre) / self.spread

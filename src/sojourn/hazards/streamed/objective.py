@@ -20,6 +20,7 @@ from sojourn.hazards.objective import Objective, Position, information, run_sums
 from sojourn.hazards.profiles import Additive, Profile, Sums
 from sojourn.hazards.streamed.rows import Batch, Levels, Probe, Scoring, Weighed, over_parts
 from sojourn.hazards.streamed.slots import Pooled, Slots
+from sojourn.records.partitioning import Room
 from sojourn.records.scales import Scales
 
 _MOST_RUNS = 32_768
@@ -47,7 +48,7 @@ class Ground:
     criterion: Criterion
     n_clusters: int
     rows_at_once: int
-    require_room: Callable[[float, str, str], None]
+    room: Room
     counted: dict[int | None, list[Slots]] = field(default_factory=dict)
 
     def slots(self, fold: int | None) -> list[Slots]:
@@ -219,7 +220,7 @@ class Passes(Position):
         width = max(1, len(self.terms) * self._objective.shape[0] * self._objective.shape[1])
         pooled = self._slots[part].pooled(self.profiles[part], levels, min(_MOST_RUNS, _CELLS_IN_RUNS // width), ends)
         size = 8.0 * _TABLES_AT_ONCE * pooled.starts[-1] * len(self.terms) * len(self._slots[part].bins)
-        self._ground.require_room(size, f"{pooled.starts[-1]:,} risk sets that differ", "use fewer strata or terms")
+        self._ground.room.require(size, f"{pooled.starts[-1]:,} risk sets that differ", "use fewer strata or terms")
         return pooled
 
     def _sums(self, part: int, ends: Ints | None) -> tuple[Pooled, Sums]:
@@ -250,7 +251,7 @@ class Passes(Position):
 
     def _scoring(self, labels: Ints) -> Scoring:
         if count := self._ground.n_clusters:
-            self._ground.require_room(
+            self._ground.room.require(
                 24.0 * count * (labels.max(initial=0) + 1), f"{count:,} clusters", "use fewer terms"
             )
         return Scoring(self._probe, self._comparisons(), labels, count)

@@ -63,7 +63,7 @@ def streamed_study(
     return StreamedStudy(
         records=records,
         cluster_places=places,
-        require_room=data.require_room,
+        room=data.room,
         roles=roles,
         strata=strata,
         census=census._replace(n=float(n)),
@@ -74,7 +74,7 @@ def streamed_study(
         notes=notes,
         criterion=model._criterion,
         frame_kind=data.sample.frame_kind,
-        details={"partitions": len(records)},
+        details=data.details,
         **model._terms(design.names, [])._asdict(),
     )
 

@@ -1,6 +1,6 @@
 """A study whose rows are in partitions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -21,6 +21,7 @@ from sojourn.hazards.study import BaseStudy, Census, Folds
 from sojourn.hazards.varying import Bins, Block, event_times
 from sojourn.records.features import Features
 from sojourn.records.folds import Roster, deal_folds
+from sojourn.records.partitioning import Room
 from sojourn.records.portions import numbered
 from sojourn.records.scales import Scales
 from sojourn.records.spells import Spells
@@ -45,14 +46,14 @@ class Records(NamedTuple):
 class StreamedStudy(BaseStudy):
     records: Partitions[Records]
     cluster_places: list[Ints] | None
-    require_room: Callable[[float, str, str], None]
+    room: Room
 
     @cached_property
     def whole(self) -> Streamed:
         layout = _Layout(self.criterion, self._clocked_bins, len(self.strata), len(self.roles.events))
         axes = layout.axes(self.records)
         slots = sum(map(len, axes))
-        self.require_room(_BYTES_A_SLOT * slots, f"{slots:,} distinct times", "round the times, say to days")
+        self.room.require(_BYTES_A_SLOT * slots, f"{slots:,} distinct times", "round the times, say to days")
         places: Sequence[Ints | None] = self.cluster_places or [None] * len(self.records)
         batches = (
             self.records.extended(partial(layout.cells, axes)).paired(places).viewed(partial(_batch, self.features))
@@ -64,13 +65,11 @@ class StreamedStudy(BaseStudy):
         ]
         shared = self.n_clusters if self.cluster_places else 0
         at_once = max(int(sizes[..., 0].max()), shared)
-        return Streamed(
-            Ground(batches, outlines, self.features, self.criterion, shared, at_once, self.require_room), self.n
-        )
+        return Streamed(Ground(batches, outlines, self.features, self.criterion, shared, at_once, self.room), self.n)
 
     def folds(self, count: int, random_state: int) -> Folds:
         subjects = self.census.subjects
-        self.require_room(_BYTES_A_SUBJECT * subjects, f"{subjects:,} subjects to deal into folds", "give a strength")
+        self.room.require(_BYTES_A_SUBJECT * subjects, f"{subjects:,} subjects to deal into folds", "give a strength")
         events = self.records.listed(_subject_events)
         ranks: list[Ints] = np.split(np.arange(subjects), np.cumsum([len(each) for each in events])[:-1])
         if self.roles.subject:

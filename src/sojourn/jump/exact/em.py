@@ -5,17 +5,19 @@ on them. Where visits are sparse plain EM crawls, so each two iterations are ext
 SQUAREM), which keeps the fixed point and, with a check, the rise in likelihood.
 """
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sojourn.arrays import Floats
 from sojourn.engine.lanes import WIDTH
 from sojourn.engine.progress import report
-from sojourn.engine.threads import each, total
+from sojourn.engine.threads import add, each
 from sojourn.jump.exact.fitting import smoothed
 from sojourn.jump.exact.likelihood import Likelihood
 from sojourn.jump.exact.partition import Partition
+from sojourn.jump.exact.shard import Shard
 from sojourn.optimize.newton import FLAT, Point, approach
 from sojourn.optimize.scaling import Coordinates
 
@@ -59,15 +61,19 @@ class Iteration:
     """One E-step and one M-step. Between the two it is the M-step's loss: minus the expected log-likelihood."""
 
     def __init__(self, likelihood: Likelihood, coordinates: Coordinates) -> None:
-        self._rates, self._coordinates = likelihood.rates, coordinates
-        self._parts = [_Regression(partition) for partition in likelihood.partitions]
+        self._likelihood, self._rates, self._coordinates = likelihood, likelihood.rates, coordinates
+        self._regressions = likelihood.shards.mapped(_regressions_of)
         self._roughness = likelihood.rates.roughness()
         self.count = 0
 
     def __call__(self, parameters: Floats) -> Floats:
         self.count += 1
+        return self._likelihood.remembered(["EM", parameters], lambda: [self._after(parameters)])[0]
+
+    def _after(self, parameters: Floats) -> Floats:
         emissions = self._rates.emissions.tables(parameters[self._rates.first_emission :])
-        self._readings = total(lambda part: part.expect(parameters, emissions), self._parts)
+        self._expected = self._regressions.extended(partial(_expectations, parameters, emissions))
+        self._readings = self._expected.total(_readings_of)
         return approach(self, parameters, self._coordinates, decrement=1e-6 * _TOLERANCE)
 
     def evaluate(self, parameters: Floats, curved: bool) -> Point:
@@ -86,15 +92,20 @@ class Iteration:
             value += parameters @ self._roughness @ parameters / 2
             gradient += self._roughness @ parameters
             curvature += self._roughness
-        for part, point in zip(
-            self._parts, each(lambda part: part.evaluate(parameters, emissions, curved), self._parts), strict=True
-        ):
-            own = part.block.parameters
-            value += point.value
-            gradient[own] += point.gradient
-            if point.curvature is not None:
-                curvature[np.ix_(own, own)] += point.curvature
-        return Point(float(value), gradient, curvature if curved else None)
+        rest = self._expected.total(partial(_regression_point, parameters, emissions, curved))
+        return Point(*add([(float(value), gradient, curvature if curved else None), rest]))
+
+
+class _Expected(NamedTuple):
+    """By (patterns, channels), but for the readings."""
+
+    jumps: Floats
+    potential: Floats
+    log_rates: Floats
+    readings: Floats
+
+
+_Emissions = tuple[Floats, Floats]
 
 
 class _Regression:
@@ -110,21 +121,20 @@ class _Regression:
         self._counts = np.repeat(batches.copies, np.diff(batches.start), axis=0).ravel()
         self._term_feature = np.repeat(np.arange(len(terms.start) - 1), np.diff(terms.start))
 
-    def expect(self, parameters: Floats, emissions: tuple[Floats, Floats]) -> Floats:
+    def expect(self, parameters: Floats, emissions: _Emissions) -> _Expected:
         out = self._partition.sweep(
             self._partition.values(parameters, emissions), "gradient", "jumps", "potential", "readings"
         )
         assert out is not None
-        self._jumps, self._potential = self._by_pattern(out.jumps), self._by_pattern(out.potential)
-        self._log_rates = self._linear(parameters, emissions)[1]
-        return out.readings
+        log_rates = self._linear(parameters, emissions)[1]
+        return _Expected(self._by_pattern(out.jumps), self._by_pattern(out.potential), log_rates, out.readings)
 
-    def evaluate(self, parameters: Floats, emissions: tuple[Floats, Floats], curved: bool) -> Point:
+    def evaluate(self, expected: _Expected, parameters: Floats, emissions: _Emissions, curved: bool) -> Point:
         terms, (design, log_rates) = self.block.terms, self._linear(parameters, emissions)
-        change = np.minimum(log_rates - self._log_rates, 200)
-        potential = self._potential * np.exp(change)
-        value = np.sum(self._potential * np.expm1(change) - self._jumps * change)
-        by_term = (design.T @ (potential - self._jumps))[self._term_feature, terms.channel]
+        change = np.minimum(log_rates - expected.log_rates, 200)
+        potential = expected.potential * np.exp(change)
+        value = np.sum(expected.potential * np.expm1(change) - expected.jumps * change)
+        by_term = (design.T @ (potential - expected.jumps))[self._term_feature, terms.channel]
         gradient = np.bincount(terms.score, by_term, terms.n_scores + 1)[:-1].astype(float)
         if not curved:
             return Point(value, gradient)
@@ -135,7 +145,7 @@ class _Regression:
             np.add.at(curvature, np.ix_(terms.score[own], terms.score[own]), columns.T * weights @ columns)
         return Point(value, gradient, curvature[:-1, :-1])
 
-    def _linear(self, parameters: Floats, emissions: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    def _linear(self, parameters: Floats, emissions: _Emissions) -> tuple[Floats, Floats]:
         """The patterns' features, and their log rates (patterns, channels)."""
         values = self._partition.values(parameters, emissions)
         design = np.hstack([self._features, values.clock.T[self._cells]])
@@ -146,3 +156,30 @@ class _Regression:
     def _by_pattern(self, by_step: Floats) -> Floats:
         channels = by_step.reshape(-1, len(self.block.channels), WIDTH).transpose(1, 0, 2)
         return np.stack([np.bincount(self._pattern, each.ravel() * self._counts) for each in channels], axis=1)
+
+
+def _regressions_of(shard: Shard) -> list[_Regression]:
+    return [_Regression(partition) for partition in shard.partitions]
+
+
+def _expectations(parameters: Floats, emissions: _Emissions, regressions: list[_Regression]) -> list[_Expected]:
+    return list(each(lambda regression: regression.expect(parameters, emissions), regressions))
+
+
+def _readings_of(part: tuple[list[_Regression], list[_Expected]]) -> Any:
+    return sum(expected.readings for expected in part[1])
+
+
+def _regression_point(
+    parameters: Floats, emissions: _Emissions, curved: bool, part: tuple[list[_Regression], list[_Expected]]
+) -> Any:
+    value, gradient, curvature = 0.0, np.zeros(len(parameters)), np.zeros((len(parameters),) * 2) if curved else None
+    pairs = list(zip(*part, strict=True))
+    points = each(lambda pair: pair[0].evaluate(pair[1], parameters, emissions, curved), pairs)
+    for regression, point in zip(part[0], points, strict=True):
+        own = regression.block.parameters
+        value += point.value
+        gradient[own] += point.gradient
+        if curvature is not None:
+            curvature[np.ix_(own, own)] += point.curvature
+    return value, gradient, curvature

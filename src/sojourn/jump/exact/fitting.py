@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sojourn.arrays import Floats
-from sojourn.jump.cohort import Cohort
 from sojourn.jump.exact.likelihood import Likelihood
 from sojourn.jump.grid import MAX_CELLS, time_grid
+from sojourn.jump.population import Population
 from sojourn.jump.rates import Rates
 from sojourn.optimize.newton import FLAT, Loss, Optimum, approach, minimize
 from sojourn.optimize.prior import WithPrior
@@ -32,32 +32,32 @@ def smoothed(likelihood: Likelihood) -> Loss:
     return likelihood if roughness is None else WithPrior(likelihood, np.zeros(len(roughness)), roughness)
 
 
-def find_footing(rates: Rates, cohort: Cohort, start: Floats, coordinates: Coordinates) -> Footing:
+def find_footing(rates: Rates, population: Population, start: Floats, coordinates: Coordinates) -> Footing:
     """Start a large cohort from a sample's optimum. Shorten smooth baselines' steps until halving changes nothing."""
-    likelihood = Likelihood(rates, cohort, time_grid(rates, start, *cohort.span, 2 * _FIRST_COARSENESS))
+    likelihood = Likelihood(rates, population, time_grid(rates, start, *population.span, 2 * _FIRST_COARSENESS))
     few = likelihood.sample or likelihood
     guess = _computable(few, start)
     if likelihood.sample or rates.any_smooth:
         guess = approach(smoothed(few), guess, coordinates, decrement=0.2 * len(start))
     if not rates.any_smooth:
         return Footing(likelihood, guess)
-    coarseness, scale = _FIRST_COARSENESS, cohort.weights.sum() / few.cohort.weights.sum()
+    coarseness, scale = _FIRST_COARSENESS, population.weight / few.population.weight
     while True:
-        grid = time_grid(rates, guess, *cohort.span, coarseness)
-        coarse = Likelihood(rates, few.cohort, grid)
+        grid = time_grid(rates, guess, *population.span, coarseness)
+        coarse = Likelihood(rates, few.population, grid)
         guess = approach(smoothed(coarse), guess, coordinates, decrement=0.2 * len(start) if scale > 1 else 0.1)
         one = coarse.evaluate(guess, curved=True)
-        other = Likelihood(rates, few.cohort, time_grid(rates, guess, *cohort.span, coarseness, parts=2)).evaluate(
-            guess, False
-        )
+        other = Likelihood(
+            rates, few.population, time_grid(rates, guess, *population.span, coarseness, parts=2)
+        ).evaluate(guess, False)
         assert one.curvature is not None
         pull, curvature = (
             coordinates.basis.T @ (other.gradient - one.gradient),
             coordinates.basis.T @ one.curvature @ coordinates.basis,
         )
-        error = np.sqrt(scale * pull @ np.linalg.solve(curvature + FLAT * np.eye(len(pull)), pull))
+        error = float(np.sqrt(scale * pull @ np.linalg.solve(curvature + FLAT * np.eye(len(pull)), pull)))
         if not error > _STEP_ERROR or len(grid) > MAX_CELLS / 4:
-            return Footing(Likelihood(rates, cohort, grid) if scale > 1 else coarse, guess, float(error))
+            return Footing(Likelihood(rates, population, grid) if scale > 1 else coarse, guess, error)
         coarseness *= np.clip(0.9 * (_STEP_ERROR / error) ** 0.25, 0.3, 0.8)
 
 
@@ -108,11 +108,11 @@ def _computable(likelihood: Likelihood, start: Floats) -> Floats:
     return start
 
 
-def exact_loglik(rates: Rates, cohort: Cohort, parameters: Floats) -> float:
+def exact_loglik(rates: Rates, population: Population, parameters: Floats) -> float:
     """Under smooth baselines, extrapolated from two grids on which the error is already small."""
     if not rates.any_smooth:
-        return Likelihood(rates, cohort).loglik(parameters)
-    grid = time_grid(rates, parameters, *cohort.span, _FIRST_COARSENESS / 3)
-    halves = time_grid(rates, parameters, *cohort.span, _FIRST_COARSENESS / 3, parts=2)
-    coarse, fine = (Likelihood(rates, cohort, breaks).loglik(parameters) for breaks in (grid, halves))
+        return Likelihood(rates, population).loglik(parameters)
+    grid = time_grid(rates, parameters, *population.span, _FIRST_COARSENESS / 3)
+    halves = time_grid(rates, parameters, *population.span, _FIRST_COARSENESS / 3, parts=2)
+    coarse, fine = (Likelihood(rates, population, breaks).loglik(parameters) for breaks in (grid, halves))
     return fine + (fine - coarse) / 15 if np.isfinite(coarse + fine) else fine

@@ -3,11 +3,11 @@
 import numpy as np
 
 from sojourn.arrays import Floats
-from sojourn.jump.cohort import Cohort
 from sojourn.jump.estimates import Solution
 from sojourn.jump.exact.fitting import Footing, exact_loglik, find_footing, maximize, runaway, smoothed
 from sojourn.jump.exact.likelihood import Likelihood
 from sojourn.jump.inference import Request
+from sojourn.jump.population import Population
 from sojourn.jump.rates import Rates
 from sojourn.jump.selection import Losses, Split, select
 from sojourn.jump.sparsity import Sparsity
@@ -16,11 +16,11 @@ from sojourn.optimize.uncertainty import Uncertainty
 
 
 def fit(request: Request) -> tuple[Solution, float]:
-    model, problem, clusters, remarks = request
-    rates, cohort, start, _, coordinates, constant = problem
+    model, problem, remarks = request
+    rates, population, start, _, coordinates, constant = problem
     details = remarks.details
     details |= {"inference": "exact", "solver": model.solver}
-    footing = find_footing(rates, cohort, start, coordinates)
+    footing = find_footing(rates, population, start, coordinates)
     likelihood, guess, converged, n_shrunk = footing.likelihood, footing.guess, True, 0
     if footing.step_error is not None:
         details["step_error"] = footing.step_error
@@ -54,10 +54,10 @@ def fit(request: Request) -> tuple[Solution, float]:
         uncertainty = Uncertainty.at(optimum)
         details["degrees_of_freedom"] = problem.degrees_of_freedom(uncertainty) + n_shrunk
         if request.is_robust:
-            products = likelihood.cluster_products(parameters, clusters)
+            products = likelihood.cluster_products(parameters)
             uncertainty = Uncertainty.at(optimum, products if roughness is None else products + roughness)
     details["passes"] = round(likelihood.passes)
-    value = exact_loglik(rates, cohort, parameters) if rates.any_smooth or roughness is not None else -optimum.value
+    value = exact_loglik(rates, population, parameters) if rates.any_smooth or roughness is not None else -optimum.value
     return Solution(parameters, uncertainty, runaway(optimum, start), constant), value
 
 
@@ -69,21 +69,17 @@ def point_estimate(request: Request) -> Floats:
 
 
 def losses(request: Request, n_folds: int) -> Losses:
-    rates, cohort, start, _, coordinates, _ = request.problem
-    return _losses(request, find_footing(rates, cohort, start, coordinates), n_folds)
+    rates, population, start, _, coordinates, _ = request.problem
+    return _losses(request, find_footing(rates, population, start, coordinates), n_folds)
 
 
-def loglik(rates: Rates, cohort: Cohort, parameters: Floats, random_state: int) -> tuple[float, float]:
-    return exact_loglik(rates, cohort, parameters), 0.0
+def loglik(rates: Rates, population: Population, parameters: Floats, random_state: int) -> tuple[float, float]:
+    return exact_loglik(rates, population, parameters), 0.0
 
 
 def _losses(request: Request, footing: Footing, n_folds: int) -> Losses:
-    rates, cohort = request.problem[:2]
     splits = []
-    for subjects in request.folds(n_folds):
-        others = np.setdiff1d(np.arange(cohort.n_subjects), subjects)
-        training, test = (
-            Likelihood(rates, cohort.subset(each), footing.likelihood.breaks) for each in (others, subjects)
-        )
-        splits.append(Split(smoothed(training), test.loglik, float(test.cohort.weights.sum())))
+    for sides in request.folds(n_folds):
+        training, test = (Likelihood(request.problem.rates, each, footing.likelihood.breaks) for each in sides)
+        splits.append(Split(smoothed(training), test.loglik, test.population.weight))
     return Losses(smoothed(footing.likelihood), splits, footing.guess)

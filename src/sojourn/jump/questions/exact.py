@@ -10,8 +10,8 @@ from sojourn.arrays import Floats
 from sojourn.engine.lanes import WIDTH
 from sojourn.errors import ModelError
 from sojourn.jump.exact.blocks import Block, Members
-from sojourn.jump.exact.likelihood import runs_for
 from sojourn.jump.exact.partition import Marks, Partition
+from sojourn.jump.exact.shard import runs_for
 from sojourn.jump.grid import FINE, time_grid
 from sojourn.jump.questions.outcomes import Outcomes
 from sojourn.jump.questions.timeline import Expected, Query, Timeline

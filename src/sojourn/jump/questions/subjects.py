@@ -10,7 +10,7 @@ from sojourn.arrays import Bools, Floats
 from sojourn.errors import DataError, ModelError
 from sojourn.jump import evidence
 from sojourn.jump.description import Description
-from sojourn.jump.preparation import prepared_from
+from sojourn.jump.preparation import cohort_of
 from sojourn.jump.questions.answering import Answerer
 from sojourn.jump.questions.timeline import Query
 from sojourn.jump.schedule import checked_times, read_subjects
@@ -22,7 +22,7 @@ from sojourn.records.table import Labels
 class Subjects:
     def __init__(self, answerer: Answerer, visits: Visits) -> None:
         self.answerer, self.state, self.visits = answerer, answerer.state, visits
-        self.cohort = prepared_from(self.state.rates, visits).cohort
+        self.cohort = cohort_of(self.state.rates, visits)[0]
         self.last_rows = evidence.history_ends(visits)
         self.begins, self.ends = visits.time[visits.starts[:-1]], visits.time[self.last_rows]
 
@@ -85,7 +85,7 @@ class Subjects:
         n_subjects, n_times, n_labels = shape = next(iter(values.values())).shape[1:]
         rows: Any = slice(None) if keep is None else np.broadcast_to(keep, shape).ravel()
         visits, roles = self.visits, self.visits.roles
-        firsts = np.repeat(visits.rows[visits.starts[:-1]], n_times * n_labels)[rows]
+        firsts = np.repeat(visits.first_rows, n_times * n_labels)[rows]
         columns: dict[str, Any] = {roles.subject: visits.table.ids(roles.subject, firsts)}
         if times is not None:
             columns[roles.time] = np.repeat(times, n_labels)[rows]

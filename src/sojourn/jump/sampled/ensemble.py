@@ -4,6 +4,7 @@ Every unit has two independent chains. The product of their mean scores estimate
 Louis's formula needs, and their difference measures the Monte Carlo error with its autocorrelation.
 """
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,9 @@ from sojourn.arrays import Floats, Ints
 from sojourn.engine.progress import report
 from sojourn.engine.threads import add, each, slices
 from sojourn.jump.cohort import Cohort
-from sojourn.jump.exact.fitting import exact_loglik
 from sojourn.jump.rates import Rates
 from sojourn.jump.sampled.chains import Chains, some_units, units_of
 from sojourn.jump.sampled.layout import COMPLETE, NUDGE, NUDGED, SCORE, SQUARE, Values
-from sojourn.jump.sampled.midpoint import midpoint_model
 from sojourn.jump.sampled.sampler import Sampler, own_parameters
 
 _UPDATES_A_TASK = 8_000  # components x rows in one group of chains
@@ -49,9 +48,8 @@ def is_joint(rates: Rates) -> bool:
 class Ensemble:
     """Whatever it returns adds up over cohorts of different subjects. It can be pickled between calls."""
 
-    def __init__(self, rates: Rates, cohort: Cohort, parameters: Floats, source: np.random.Generator) -> None:
-        self._rates, self._cohort = rates, cohort
-        self._sampler = Sampler(rates, parameters, cohort.span, cohort.known(rates.graph))
+    def __init__(self, sampler: Sampler, cohort: Cohort, source: np.random.Generator) -> None:
+        self._sampler, self._n_subjects, rates = sampler, cohort.n_subjects, sampler.rates
         units, self._owner = units_of(rates, cohort, cut=True)
         n_units = len(self._owner)
         self._spans = slices(n_units, max(1, _UPDATES_A_TASK * n_units // max(units.code.size, 1))) if n_units else []
@@ -61,6 +59,12 @@ class Ensemble:
             is_joint(rates),
         )
         self._blocks = _Blocks(self._sampler.wiring.column_start, self._sampler.wiring.moment_start)
+
+    def copy(self) -> "Ensemble":
+        """A sweep makes new paths, so the copy may share the present ones."""
+        twin = copy(self)
+        twin._chains = list(map(copy, self._chains))
+        return twin
 
     def size(self) -> Size:
         return self._size
@@ -100,24 +104,22 @@ class Ensemble:
             report(f"Sampling {n_scored} sweeps", done / len(self._chains))
         return sums
 
-    def cluster_products(self, parameters: Floats, clusters: Ints, n_scored: int) -> Floats:
-        """The sum over clusters of score times score'. `clusters` numbers each subject's."""
-        values, columns = self._sampler.values(parameters), np.concatenate(own_parameters(self._rates))
-        totals = np.zeros((2, clusters.max() + 1, len(columns)))
+    def scores(self, parameters: Floats, n_scored: int) -> Floats:
+        """(chains, parameters, subjects), weighted."""
+        rates, values = self._sampler.rates, self._sampler.values(parameters)
+        columns, totals = np.concatenate(own_parameters(rates)), np.zeros((2, rates.size, self._n_subjects))
         found = each(lambda chains: chains.sweep(values, 1, n_scored).totals[:, :-1], self._chains)
         for span, chains, scores in zip(self._spans, self._chains, found, strict=True):
             for summed, half in zip(totals, np.split(scores, 2), strict=True):
-                np.add.at(summed, clusters[self._owner[span]], half * chains.units.weight[:, None] / n_scored)
-        products = np.zeros((self._rates.size,) * 2)
-        np.add.at(products, np.ix_(columns, columns), totals[0].T @ totals[1])
-        return (products + products.T) / 2
+                np.add.at(summed, np.ix_(columns, self._owner[span]), half.T * chains.units.weight / n_scored)
+        return totals
 
-    def loglik(self, parameters: Floats, n_scored: int) -> tuple[float, float]:
-        """The log-likelihood and its variance: the midpoint model's, plus the integral of its slope along the coupling.
+    def coupling_gain(self, parameters: Floats, n_scored: int) -> tuple[float, float]:
+        """The integral of the log-likelihood's slope from the midpoint model to the true one, and its variance.
 
         Unlike a mean of importance weights, whose log is too low, this has no bias but that of Gauss's rule.
         """
-        value, variance = exact_loglik(*midpoint_model(self._rates, self._cohort), parameters), 0.0
+        value = variance = 0.0
         nodes, weights = np.polynomial.legendre.leggauss(_COUPLINGS)
         for place, (node, weight) in enumerate(zip(nodes[::-1], weights / 2, strict=True)):
             report("Sampling the likelihood", place / _COUPLINGS)

@@ -8,7 +8,8 @@ import numpy as np
 from sojourn.arrays import Floats
 from sojourn.jump.exact.fitting import find_footing, smoothed
 from sojourn.jump.problem import Problem
-from sojourn.jump.sampled.ensemble import Ensemble, Moments
+from sojourn.jump.sampled.assembly import Assembly
+from sojourn.jump.sampled.ensemble import Moments
 from sojourn.jump.sampled.midpoint import midpoint_model
 from sojourn.jump.sampled.stepping import Group, Local, Step, groups_of
 from sojourn.optimize.newton import approach
@@ -38,15 +39,14 @@ class Estimate(NamedTuple):
 
 def midpoint_fit(problem: Problem) -> Floats:
     """A light pull to the crude fit keeps rates that this rough model cannot determine within the sampler's reach."""
-    frozen = midpoint_model(problem.rates, problem.cohort)
-    footing = find_footing(frozen.rates, frozen.cohort, problem.start, problem.coordinates)
+    footing = find_footing(*midpoint_model(problem.rates, problem.population), problem.start, problem.coordinates)
     loss = WithPrior(smoothed(footing.likelihood), problem.start, 0.25 * problem.metric)
     return approach(loss, footing.guess, problem.coordinates, decrement=0.01 * len(problem.start))
 
 
 def climb(
     problem: Problem,
-    ensemble: Ensemble,
+    assembly: Assembly,
     start: Floats,
     precision: Floats,
     m_step: MStep | None = None,
@@ -56,13 +56,13 @@ def climb(
 
     parameters' `precision` parameters / 2 is taken from the log-likelihood. A `rough` climb ends once that is so.
     """
-    groups, (n_units, updates) = groups_of(problem), ensemble.size()
+    groups, (n_units, updates) = groups_of(problem), assembly.size
     patience = np.clip(4 * WORK / max(updates, 1), *_PATIENCE)
     pools: list[Local | None] = [None] * len(groups)
     parameters, spent = start, 0
     while True:
         length, n_unscored = max(2, spent // _GROWTH), 1 + spent // 40 if spent else 3
-        moments, spent = ensemble.moments(parameters, n_unscored, length), spent + n_unscored + length
+        moments, spent = assembly.moments(parameters, n_unscored, length), spent + n_unscored + length
         latest = [group.local(parameters, moments, precision, length) for group in groups]
         pooled = [new if old is None else old.joined(new) for old, new in zip(pools, latest, strict=True)]
         steps = [group.step(pool, n_units) for group, pool in zip(groups, pooled, strict=True)]

@@ -7,7 +7,8 @@ A death between rows would still tie the components together, by stopping them. 
 shows the subject alive, all but the one that the later rows speak of.
 """
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,15 +16,11 @@ from msgspec.structs import replace
 from sojourn.arrays import Bools, Floats, Ints
 from sojourn.jump.blueprint import Effect, Given
 from sojourn.jump.cohort import Cohort
-from sojourn.jump.graph import BLANK, Graph
+from sojourn.jump.graph import BLANK, Graph, Node
+from sojourn.jump.population import Population
 from sojourn.jump.rates import Rates
 
 _STOPPED = -80.0  # added to a log rate
-
-
-class Midpoint(NamedTuple):
-    rates: Rates
-    cohort: Cohort
 
 
 def conditions(rates: Rates) -> list[Given]:
@@ -80,39 +77,54 @@ def _last_alive(graph: Graph, cohort: Cohort) -> tuple[Ints, Ints]:
     return np.maximum(np.where(is_speaker, latest_alive, latest).max(axis=0), firsts), speaker
 
 
-def midpoint_model(rates: Rates, cohort: Cohort) -> Midpoint:
-    blueprint, graph, frozen = rates.blueprint, rates.graph, midpoints(rates, cohort)
+def midpoint_model(rates: Rates, population: Population) -> tuple[Rates, Population]:
+    blueprint, graph, columns = rates.blueprint, rates.graph, _columns(rates)
+    components = [
+        replace(component, parents=(), censored=(component.censored or {}) | _twins(node) or None)
+        for component, node in zip(blueprint.components, graph.nodes, strict=True)
+    ]
+    effects = [replace(each, feature=columns[each.feature, each.given], given=()) for each in blueprint.effects]
+    if any(node.dies_unseen for node in graph.nodes):
+        effects += [
+            Effect(k, "", len(columns) + each.node, (), None, _STOPPED) for k, each in enumerate(graph.transitions)
+        ]
+    separate = Rates(replace(blueprint, components=components, effects=effects), independent=True)
+    return separate, population.changed("at midpoints", partial(_at_midpoints, rates))
+
+
+def _at_midpoints(rates: Rates, cohort: Cohort) -> Cohort:
+    graph, columns, frozen = rates.graph, _columns(rates), midpoints(rates, cohort)
     places = {given: column for column, given in enumerate(conditions(rates))}
-    columns = {
-        key: i
-        for i, key in enumerate(dict.fromkeys([(0, ()), *((each.feature, each.given) for each in blueprint.effects)]))
-    }
     stoppers = [i for i, node in enumerate(graph.nodes) if node.dies_unseen]
     features = np.ones((len(cohort.time), len(columns) + len(graph.nodes) * bool(stoppers)), order="F")
     for (feature, given), column in columns.items():
         features[:, column] = cohort.features[:, feature] * (frozen[:, places[given]] if given else 1.0)
-    components = [replace(component, parents=()) for component in blueprint.components]
-    effects = [replace(each, feature=columns[each.feature, each.given], given=()) for each in blueprint.effects]
     codes = cohort.codes.copy()
     if stoppers:
         features[:, len(columns) :] = frozen_rows(graph, cohort)
-        effects += [
-            Effect(k, "", len(columns) + each.node, (), None, _STOPPED) for k, each in enumerate(graph.transitions)
-        ]
         rows = np.setdiff1d(_last_alive(graph, cohort)[0], cohort.starts)
         for index in stoppers:
             node, alive = graph.nodes[index], rows[~cohort.entered[index, rows]]
-            # Each code that leaves death open gets a twin that does not.
-            open_codes = np.flatnonzero(
-                (node.members & node.terminal).any(axis=1) & node.members[:, node.live].any(axis=1)
-            )
-            twins = {
-                f"\0{code}": np.compress(node.members[code] & ~node.terminal, node.states).tolist()
-                for code in open_codes
-            }
-            components[index] = replace(components[index], censored=(components[index].censored or {}) | twins)
-            twin_of = np.arange(node.n_codes)
-            twin_of[open_codes] = node.n_codes + np.arange(len(twins))
+            twin_of, open_codes = np.arange(node.n_codes), _open_codes(node)
+            twin_of[open_codes] = node.n_codes + np.arange(len(open_codes))
             codes[index, alive] = twin_of[codes[index, alive]]
-    separate = Rates(replace(blueprint, components=components, effects=effects), independent=True)
-    return Midpoint(separate, cohort._replace(codes=codes, features=features))
+    return cohort._replace(codes=codes, features=features)
+
+
+def _columns(rates: Rates) -> dict[tuple[int, Given], int]:
+    keys = dict.fromkeys([(0, ()), *((each.feature, each.given) for each in rates.blueprint.effects)])
+    return {key: column for column, key in enumerate(keys)}
+
+
+def _open_codes(node: Node) -> Ints:
+    """Those that leave an unseen death open."""
+    may_be_dead, may_live = ((node.members & states).any(axis=1) for states in (node.terminal, ~node.terminal))
+    return np.flatnonzero(may_be_dead & may_live & node.dies_unseen)
+
+
+def _twins(node: Node) -> dict[str, list[Any]]:
+    """Each code that leaves death open gets a twin that does not."""
+    return {
+        f"\0{code}": np.compress(node.members[code] & ~node.terminal, node.states).tolist()
+        for code in _open_codes(node)
+    }

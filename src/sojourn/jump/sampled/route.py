@@ -7,12 +7,12 @@ import numpy as np
 from sojourn.arrays import Floats
 from sojourn.engine.random import generator
 from sojourn.engine.threads import add
-from sojourn.jump.cohort import Cohort
 from sojourn.jump.estimates import Solution
 from sojourn.jump.exact.fitting import runaway
 from sojourn.jump.inference import Request
+from sojourn.jump.population import Population
 from sojourn.jump.rates import Rates
-from sojourn.jump.sampled.ensemble import Ensemble
+from sojourn.jump.sampled.assembly import Assembly
 from sojourn.jump.sampled.fitting import TOLERABLE, WORK, Estimate, MStep, climb, midpoint_fit, positive_information
 from sojourn.jump.sampled.sampler import own_parameters
 from sojourn.jump.selection import Losses, Split, select
@@ -42,10 +42,10 @@ class Quadratic(NamedTuple):
 
 
 def fit(request: Request) -> tuple[Solution, float]:
-    _, problem, clusters, remarks = request
+    _, problem, remarks = request
     details = remarks.details
     details["inference"] = "sampled"
-    ensemble, estimate, sparsity = _estimate(request)
+    assembly, estimate, sparsity = _estimate(request)
     parameters, uncertainty = estimate.parameters, None
     details |= {"sweeps": 2 * estimate.sweeps, "monte_carlo_error": estimate.typical_error}
     coordinates = problem.coordinates_of(np.flatnonzero(~sparsity.penalised)) if sparsity else problem.coordinates
@@ -61,14 +61,14 @@ def fit(request: Request) -> tuple[Solution, float]:
         )
         spread = estimate.information
         if request.is_robust:
-            spread = ensemble.cluster_products(parameters, clusters, estimate.sweeps // 4) + _roughness(problem.rates)
+            spread = assembly.cluster_products(parameters, estimate.sweeps // 4) + _roughness(problem.rates)
         uncertainty = Uncertainty.at(optimum, spread + estimate.noise)
     else:
         remarks.notes.append(
             f"The chains did not mix or settle well enough to bring the Monte Carlo error under {TOLERABLE:.0%} of the "
             "standard errors. Components may be too strongly coupled, or the visits too far apart."
         )
-    value, variance = ensemble.loglik(parameters, max(3, estimate.sweeps // 25))
+    value, variance = assembly.loglik(parameters, max(3, estimate.sweeps // 25))
     details["loglik_error"] = float(np.sqrt(variance))
     return Solution(parameters, uncertainty, runaway(optimum, problem.start), problem.constant), value
 
@@ -80,35 +80,34 @@ def point_estimate(request: Request) -> Floats:
 def losses(request: Request, n_folds: int) -> Losses:
     """Each fold's log-likelihood is taken as quadratic around a lightly ridged fit to everyone."""
     problem, source = request.problem, generator(request.model.random_state)
-    rates, cohort = problem[:2]
+    rates, population = problem[:2]
     ridge = np.zeros(rates.size)
     ridge[rates.first_weight : rates.first_emission] = _PILOT_PRECISION
     start = midpoint_fit(problem)
-    everyone, folds = Ensemble(rates, cohort, start, source), request.folds(n_folds) or [np.arange(cohort.n_subjects)]
+    everyone, folds = Assembly(rates, population, start, source), [own for _, own in request.folds(n_folds)]
     centre = climb(problem, everyone, start, _roughness(rates) + np.diag(ridge), rough=True).parameters
-    ensembles = [Ensemble(rates, cohort.subset(subjects), centre, source) for subjects in folds]
+    assemblies = [Assembly(rates, own, centre, source) for own in folds] or [everyone]
     length, columns = _sweeps_for(everyone, WORK / 4, least=16), np.concatenate(own_parameters(rates))
-    parts = [each.moments(centre, 10, length) for each in ensembles]
+    parts = [each.moments(centre, 10, length) for each in assemblies]
     gradients = [np.bincount(columns, part.gradient, rates.size).astype(float) for part in parts]
     gradient = sum(gradients) - _roughness(rates) @ centre
     # One fold's own information is too noisy, so each takes its share of the whole.
-    information = positive_information(problem, add(parts), everyone.size().units, length)
+    information = positive_information(problem, add(parts), everyone.size.units, length)
     splits = []
-    for subjects, own in zip(folds, gradients, strict=True):
-        size = float(cohort.weights[subjects].sum())
-        share = size / cohort.weights.sum()
+    for fold, own in zip(folds, gradients, strict=False):
+        share = fold.weight / population.weight
         training = Quadratic(centre, gradient - own, (1 - share) * information + _roughness(rates))
-        splits.append(Split(training, Quadratic(centre, own, share * information).loglik, size))
-    return Losses(Quadratic(centre, gradient, information + _roughness(rates)), splits[:n_folds], centre)
+        splits.append(Split(training, Quadratic(centre, own, share * information).loglik, fold.weight))
+    return Losses(Quadratic(centre, gradient, information + _roughness(rates)), splits, centre)
 
 
-def loglik(rates: Rates, cohort: Cohort, parameters: Floats, random_state: int) -> tuple[float, float]:
-    ensemble = Ensemble(rates, cohort, parameters, generator(random_state))
-    value, variance = ensemble.loglik(parameters, _sweeps_for(ensemble, WORK / 20, least=12))
+def loglik(rates: Rates, population: Population, parameters: Floats, random_state: int) -> tuple[float, float]:
+    assembly = Assembly(rates, population, parameters, generator(random_state))
+    value, variance = assembly.loglik(parameters, _sweeps_for(assembly, WORK / 20, least=12))
     return value, float(np.sqrt(variance))
 
 
-def _estimate(request: Request) -> tuple[Ensemble, Estimate, Sparsity | None]:
+def _estimate(request: Request) -> tuple[Assembly, Estimate, Sparsity | None]:
     model, problem = request[:2]
     sparsity: Sparsity | None = None
     m_step: MStep | None = None
@@ -120,10 +119,10 @@ def _estimate(request: Request) -> tuple[Ensemble, Estimate, Sparsity | None]:
             start, strength = selected.parameters, selected.strength
             request.remarks.details |= selected.details()
         request.remarks.details["strength"] = strength
-        m_step = _penalised_step(float(problem.cohort.weights.sum()), sparsity, strength)
+        m_step = _penalised_step(problem.population.weight, sparsity, strength)
     start = midpoint_fit(problem) if start is None else start
-    ensemble = Ensemble(problem.rates, problem.cohort, start, generator(model.random_state))
-    return ensemble, climb(problem, ensemble, start, _roughness(problem.rates), m_step), sparsity
+    assembly = Assembly(problem.rates, problem.population, start, generator(model.random_state))
+    return assembly, climb(problem, assembly, start, _roughness(problem.rates), m_step), sparsity
 
 
 def _penalised_step(subjects: float, sparsity: Sparsity, strength: float) -> MStep:
@@ -133,8 +132,8 @@ def _penalised_step(subjects: float, sparsity: Sparsity, strength: float) -> MSt
     return step
 
 
-def _sweeps_for(ensemble: Ensemble, work: float, least: int) -> int:
-    return int(np.clip(work / max(ensemble.size().updates, 1), least, 200))
+def _sweeps_for(assembly: Assembly, work: float, least: int) -> int:
+    return int(np.clip(work / max(assembly.size.updates, 1), least, 200))
 
 
 def _roughness(rates: Rates) -> Floats:

@@ -1,7 +1,10 @@
 """Follow-up tables with every feature that partitions could get wrong."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
+import pytest
 
 
 def follow_up(n_subjects=1_500, seed=0, digits=None):
@@ -36,12 +39,18 @@ def as_folder(frame, folder, files=3):
     return folder
 
 
+def fitted(model, data, **means):
+    return replace(model).fit(data, **means)
+
+
 def assert_same_result(found, expected, tolerance=1e-8, error_tolerance=1e-6):
     found, expected = found.to_dict(), expected.to_dict()
-    assert found["converged"] and found["counts"] == expected["counts"] and found["notes"] == expected["notes"]
-    assert (found["loglik"] or 0) == np.float64(expected["loglik"] or 0).item() or np.isclose(
-        found["loglik"], expected["loglik"], rtol=1e-10, atol=0
+    assert found["converged"]
+    assert (found["counts"], found["notes"]) == (expected["counts"], expected["notes"]), (
+        found["notes"],
+        expected["notes"],
     )
+    assert found["loglik"] == pytest.approx(expected["loglik"], rel=1e-10)
     for table in ("coefficients", "baseline", "shape", "misclassification"):
         for row, wanted in zip(found.get(table, []), expected.get(table, []), strict=True):
             assert row.keys() == wanted.keys()
