@@ -16,25 +16,28 @@ from sojourn.jump.exact.layout import INSTANT
 
 
 class Clock:
-    """A table with a row for each `cell` of some steps. Where baselines are smooth, it numbers those cells anew."""
+    """A table with a column for each cell of time."""
 
-    def __init__(self, block: Block, steps: Steps, breaks: Floats) -> None:
-        self._smooth: list[tuple[Ints, Curve, Curve]] = []
+    def __init__(self, dummies: Floats, smooth: list[tuple[Ints, Curve, Curve]], half: Floats) -> None:
+        self._dummies, self._smooth, self._half = dummies, smooth, half
+
+    @classmethod
+    def of(cls, block: Block, steps: Steps, breaks: Floats) -> tuple["Clock", Steps]:
+        """The clock, and the steps with its cells. Under smooth baselines each distinct step has a cell of its own."""
         if not block.smooth:
-            self._dummies = block.dummies(np.append(breaks, np.inf))
-            return
+            return cls(block.dummies(np.append(breaks, np.inf)), [], np.empty(0)), steps
         spans, span_of = np.unique(steps.begin + 1j * steps.duration, return_inverse=True)
         is_instant = spans.imag == 0
         begin, half, instants = spans.real[~is_instant], spans.imag[~is_instant], spans.real[is_instant]
         place = np.where(is_instant, np.cumsum(is_instant), np.cumsum(~is_instant)) - 1
-        steps.cell[:] = place[span_of] + len(begin) * np.where(is_instant[span_of], INSTANT, steps.cell)
-        self._half = half
-        self._dummies = block.dummies(np.concatenate([begin + half, begin + half, instants]))
+        cells = place[span_of] + len(begin) * np.where(is_instant[span_of], INSTANT, steps.cell)
+        dummies = block.dummies(np.concatenate([begin + half, begin + half, instants]))
         starts = np.concatenate([begin, begin + half])
-        for baseline, indices in block.smooth:
-            self._smooth.append(
-                (indices, baseline.integral(starts, starts + np.tile(half, 2)), baseline.log_rate(instants))
-            )
+        smooth = [
+            (indices, baseline.integral(starts, starts + np.tile(half, 2)), baseline.log_rate(instants))
+            for baseline, indices in block.smooth
+        ]
+        return cls(dummies, smooth, half), steps._replace(cell=cells.astype(steps.cell.dtype))
 
     def table(self, parameters: Floats) -> Floats:
         """(features, cells)."""

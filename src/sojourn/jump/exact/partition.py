@@ -30,7 +30,7 @@ class Partition:
         self.block, breaks = block, block.cuts(breaks)
         records = _records(block, cohort, marks)
         steps, stretches = _cut(records, breaks, bool(block.smooth))
-        self._clock = Clock(block, steps, breaks)
+        self._clock, steps = Clock.of(block, steps, breaks)
         order = np.argsort(stretches.key)
         repeats = np.zeros(len(order), bool)
         find_repeats(records, steps, stretches, order, repeats)

@@ -1,16 +1,17 @@
 """What will happen to each subject, given their history so far and a path of covariates."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sojourn.arrays import Bools, Floats
 from sojourn.errors import ModelError, listed
 from sojourn.jump.component import State
+from sojourn.jump.questions.answering import Answerer
 from sojourn.jump.questions.outcomes import Outcomes, as_labels
 from sojourn.jump.questions.subjects import Subjects
-from sojourn.jump.questions.timeline import Expected
+from sojourn.jump.questions.timeline import Expected, Query
 from sojourn.records.cells import spelled
 
 _NEGLIGIBLE_TAIL = 1e-7
@@ -31,15 +32,14 @@ def time_in_states(subjects: Subjects, times: Floats | None, outcomes: Outcomes,
     is_live = np.ones(len(outcomes), bool)
     is_live[outcomes.of(_dead_states(outcomes))] = False
     labels = {name: each._replace(codes=each.codes[is_live]) for name, each in outcomes.labels().items()}
-    stays = _stays(subjects, times, outcomes, np.eye(len(outcomes))[:, is_live], (), level)
+    stays = _wait(subjects, times, outcomes, np.eye(len(outcomes))[:, is_live]).stays(level)
     return subjects.table(times, labels, {"expected_time": stays})
 
 
 def life_expectancy(subjects: Subjects, times: Floats | None, level: float | None) -> dict[str, Any]:
     outcomes = _alive_or_dead(subjects)
-    return subjects.table(
-        times, {}, {"expected_time": _stays(subjects, times, outcomes, np.eye(len(outcomes), 1), (), level)}
-    )
+    stays = _wait(subjects, times, outcomes, np.eye(len(outcomes), 1)).stays(level)
+    return subjects.table(times, {}, {"expected_time": stays})
 
 
 def first_passage(
@@ -58,9 +58,9 @@ def first_passage(
         chance = expected.states[:, :1, there].sum(axis=-1) + expected.jumps[:, 1:, arrivals].sum(axis=-1)
         return np.minimum(chance, 1.0)[..., None]
 
-    horizon = _horizon(subjects, outcomes, waiting, closed)[0] if times is None else times
-    chances = subjects.answerer.ask(subjects.future(horizon, True, closed), outcomes, arrived, level, True)
-    waits = _stays(subjects, times, outcomes, waiting, closed, level)
+    wait = _wait(subjects, times, outcomes, waiting, closed)
+    chances = subjects.answerer.ask(wait.query, outcomes, arrived, level, True)
+    waits = wait.stays(level)
     return subjects.table(times, {}, {"probability": chances, "expected_time": waits})
 
 
@@ -71,32 +71,38 @@ def mean_stay(subjects: Subjects, outcomes: Outcomes, level: float | None) -> di
         node = graph.nodes[index]
         for state in node.live:
             own, waiting, closed = _passage(subjects, index, np.arange(len(node.states)) != state)
-            stays.append(_stays(subjects, None, own, waiting, closed, level, per_start=True))
+            stays.append(_wait(subjects, None, own, waiting, closed).stays(level, per_start=True))
             names.append((node.name, node.states[state]))
     found = np.concatenate(stays, axis=-1)
     labels = {"component": as_labels([name for name, _ in names]), "state": as_labels([state for _, state in names])}
     return subjects.table(None, labels, {"expected_time": found}, keep=found[0] != 0)
 
 
-def _stays(
-    subjects: Subjects,
-    times: Floats | None,
-    outcomes: Outcomes,
-    summing: Floats,
-    closed: tuple[int, ...],
-    level: float | None,
-    per_start: bool = False,
-) -> Floats:
-    """The expected time in sums of outcomes, up to `times` or for ever; `per_start`, given that it starts there."""
+class _Wait(NamedTuple):
+    """The time spent in sums of outcomes, up to the query's marks."""
 
-    def measure(expected: Expected) -> Floats:
-        starting = np.maximum(expected.states[:, :1] @ summing, 1e-200) if per_start else 1.0
-        return expected.stays[:, 1:] @ summing / starting
+    answerer: Answerer
+    query: Query
+    outcomes: Outcomes
+    summing: Floats
+    endless: Bools | bool  # which of the stays would go on for ever
 
-    horizon, endless = _horizon(subjects, outcomes, summing, closed) if times is None else (times, np.False_)
-    return np.where(
-        endless, np.inf, subjects.answerer.ask(subjects.future(horizon, True, closed), outcomes, measure, level)
-    )
+    def stays(self, level: float | None, per_start: bool = False) -> Floats:
+        """If `per_start`, given that the subject starts there."""
+
+        def measure(expected: Expected) -> Floats:
+            starting = np.maximum(expected.states[:, :1] @ self.summing, 1e-200) if per_start else 1.0
+            return expected.stays[:, 1:] @ self.summing / starting
+
+        return np.where(self.endless, np.inf, self.answerer.ask(self.query, self.outcomes, measure, level))
+
+
+def _wait(
+    subjects: Subjects, times: Floats | None, outcomes: Outcomes, summing: Floats, closed: tuple[int, ...] = ()
+) -> _Wait:
+    """Up to `times`, or else for ever."""
+    horizon, endless = _horizon(subjects, outcomes, summing, closed) if times is None else (times, False)
+    return _Wait(subjects.answerer, subjects.future(horizon, True, closed), outcomes, summing, endless)
 
 
 def _horizon(subjects: Subjects, outcomes: Outcomes, summing: Floats, closed: tuple[int, ...]) -> tuple[Floats, Bools]:
