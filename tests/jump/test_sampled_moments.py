@@ -31,8 +31,10 @@ def local_moments(problem, parameters, n_scored, heed_children=True):
 
 
 def gradient_errors(problem, parameters, local):
+    """Where a few units inform a parameter, their two chains may agree by luck, but cannot beat independent draws."""
     exact = Likelihood(problem.rates, problem.population).evaluate(parameters, False)
-    return np.abs(local.gradient + exact.gradient) / np.sqrt(np.diag(local.noise) + 1e-12)
+    variance = np.maximum(np.diag(local.noise), np.diag(local.missing) / (2 * local.length))
+    return np.abs(local.gradient + exact.gradient) / np.sqrt(variance + 1e-12)
 
 
 @pytest.mark.parametrize(("kind", "death"), [*KINDS, ("continuous", "visits"), ("onset", "visits")])
