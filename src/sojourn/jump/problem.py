@@ -38,6 +38,5 @@ class Problem(NamedTuple):
 
     def degrees_of_freedom(self, uncertainty: Uncertainty) -> float:
         """The directions that change some rate, less what smoothing takes from them."""
-        roughness, root = self.rates.roughness(), uncertainty.root
-        count = root.shape[1] + uncertainty.flat.shape[1]
-        return count if roughness is None else count - float(np.sum(root * (roughness @ root)))
+        root = uncertainty.root
+        return root.shape[1] + uncertainty.flat.shape[1] - float(np.sum(root * (self.rates.roughness() @ root)))

@@ -99,10 +99,8 @@ class Rates:
             integrals[own] = baseline.integral(grid[:-1], grid[1:])(parameters[indices])[0]
         return integrals
 
-    def roughness(self) -> Floats | None:
-        """The matrix of the baselines' quadratic penalties, if they have any."""
-        if not any(baseline.roughness().any() for baseline, _, _ in self.families):
-            return None
+    def roughness(self) -> Floats:
+        """The matrix of the baselines' quadratic penalties."""
         matrix = np.zeros((self.size, self.size))
         for k, baseline in enumerate(self.baselines):
             matrix[np.ix_(self.baseline_of(k), self.baseline_of(k))] = baseline.roughness()

@@ -88,10 +88,9 @@ class Iteration:
         )
         gradient[nuisance] = -readings @ slopes
         curvature[nuisance, nuisance] = slopes.T * readings @ slopes + np.diag(np.abs(gradient[nuisance]))
-        if self._roughness is not None:
-            value += parameters @ self._roughness @ parameters / 2
-            gradient += self._roughness @ parameters
-            curvature += self._roughness
+        value += parameters @ self._roughness @ parameters / 2
+        gradient += self._roughness @ parameters
+        curvature += self._roughness
         rest = self._expected.total(partial(_regression_point, parameters, emissions, curved))
         return Point(*add([(float(value), gradient, curvature if curved else None), rest]))
 

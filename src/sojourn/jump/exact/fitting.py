@@ -29,7 +29,7 @@ class Footing(NamedTuple):
 
 def smoothed(likelihood: Likelihood) -> Loss:
     roughness = likelihood.rates.roughness()
-    return likelihood if roughness is None else WithPrior(likelihood, np.zeros(len(roughness)), roughness)
+    return WithPrior(likelihood, np.zeros(len(roughness)), roughness) if roughness.any() else likelihood
 
 
 def find_footing(rates: Rates, population: Population, start: Floats, coordinates: Coordinates) -> Footing:

@@ -55,9 +55,9 @@ def fit(request: Request) -> tuple[Solution, float]:
         details["degrees_of_freedom"] = problem.degrees_of_freedom(uncertainty) + n_shrunk
         if request.is_robust:
             products = likelihood.cluster_products(parameters)
-            uncertainty = Uncertainty.at(optimum, products if roughness is None else products + roughness)
+            uncertainty = Uncertainty.at(optimum, products + roughness)
     details["passes"] = round(likelihood.passes)
-    value = exact_loglik(rates, population, parameters) if rates.any_smooth or roughness is not None else -optimum.value
+    value = exact_loglik(rates, population, parameters) if rates.any_smooth or roughness.any() else -optimum.value
     return Solution(parameters, uncertainty, runaway(optimum, start), constant), value
 
 

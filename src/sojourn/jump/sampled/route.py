@@ -61,7 +61,7 @@ def fit(request: Request) -> tuple[Solution, float]:
         )
         spread = estimate.information
         if request.is_robust:
-            spread = assembly.cluster_products(parameters, estimate.sweeps // 4) + _roughness(problem.rates)
+            spread = assembly.cluster_products(parameters, estimate.sweeps // 4) + problem.rates.roughness()
         uncertainty = Uncertainty.at(optimum, spread + estimate.noise)
     else:
         remarks.notes.append(
@@ -81,24 +81,24 @@ def losses(request: Request, n_folds: int) -> Losses:
     """Each fold's log-likelihood is taken as quadratic around a lightly ridged fit to everyone."""
     problem, source = request.problem, generator(request.model.random_state)
     rates, population = problem[:2]
-    ridge = np.zeros(rates.size)
+    roughness, ridge = rates.roughness(), np.zeros(rates.size)
     ridge[rates.first_weight : rates.first_emission] = _PILOT_PRECISION
     start = midpoint_fit(problem)
     everyone, folds = Assembly(rates, population, start, source), [own for _, own in request.folds(n_folds)]
-    centre = climb(problem, everyone, start, _roughness(rates) + np.diag(ridge), rough=True).parameters
+    centre = climb(problem, everyone, start, roughness + np.diag(ridge), rough=True).parameters
     assemblies = [Assembly(rates, own, centre, source) for own in folds] or [everyone]
     length, columns = _sweeps_for(everyone, WORK / 4, least=16), np.concatenate(own_parameters(rates))
     parts = [each.moments(centre, 10, length) for each in assemblies]
     gradients = [np.bincount(columns, part.gradient, rates.size).astype(float) for part in parts]
-    gradient = sum(gradients) - _roughness(rates) @ centre
+    gradient = sum(gradients) - roughness @ centre
     # One fold's own information is too noisy, so each takes its share of the whole.
     information = positive_information(problem, add(parts), everyone.size.units, length)
     splits = []
     for fold, own in zip(folds, gradients, strict=False):
         share = fold.weight / population.weight
-        training = Quadratic(centre, gradient - own, (1 - share) * information + _roughness(rates))
+        training = Quadratic(centre, gradient - own, (1 - share) * information + roughness)
         splits.append(Split(training, Quadratic(centre, own, share * information).loglik, fold.weight))
-    return Losses(Quadratic(centre, gradient, information + _roughness(rates)), splits, centre)
+    return Losses(Quadratic(centre, gradient, information + roughness), splits, centre)
 
 
 def loglik(rates: Rates, population: Population, parameters: Floats, random_state: int) -> tuple[float, float]:
@@ -122,7 +122,7 @@ def _estimate(request: Request) -> tuple[Assembly, Estimate, Sparsity | None]:
         m_step = _penalised_step(problem.population.weight, sparsity, strength)
     start = midpoint_fit(problem) if start is None else start
     assembly = Assembly(problem.rates, problem.population, start, generator(model.random_state))
-    return assembly, climb(problem, assembly, start, _roughness(problem.rates), m_step), sparsity
+    return assembly, climb(problem, assembly, start, problem.rates.roughness(), m_step), sparsity
 
 
 def _penalised_step(subjects: float, sparsity: Sparsity, strength: float) -> MStep:
@@ -134,8 +134,3 @@ def _penalised_step(subjects: float, sparsity: Sparsity, strength: float) -> MSt
 
 def _sweeps_for(assembly: Assembly, work: float, least: int) -> int:
     return int(np.clip(work / max(assembly.size.updates, 1), least, 200))
-
-
-def _roughness(rates: Rates) -> Floats:
-    roughness = rates.roughness()
-    return np.zeros((rates.size, rates.size)) if roughness is None else roughness
