@@ -34,14 +34,17 @@ def schedule(n_subjects, rng, visits=5, continuous=0):
 def random_truth(model, rows, rng, rate=1.0, effect=None):
     """Rates around `rate`, and effects from N(0, 0.5^2) or of the size `effect`."""
     names = [component.name for component in model.components]
-    blank = model.assume(dict.fromkeys(names, 1.0), data=rows).to_dict()
+    misread = {f"{each.name}: {a} -> {b}": 0.08 for each in model.components for a, b in each.misclassified}
+    blank = model.assume(dict.fromkeys(names, 1.0), misclassification=misread, data=rows).to_dict()
     title = "{component}: {from} -> {to}".format_map
     rates, effects = {}, {}
     for row in blank["baseline"]:
         rates.setdefault(title(row), []).append(rate * rng.lognormal(0, 0.3))
+    for row in blank.get("shape", []):
+        rates[title(row)].append(rng.lognormal(0, 0.3))
     for row in blank["coefficients"]:
         effects.setdefault(title(row), {})[row["term"]] = effect * rng.choice([-1, 1]) if effect else rng.normal(0, 0.5)
-    return model.assume(rates, effects, data=rows)
+    return model.assume(rates, effects, misread, rows)
 
 
 def cohort(model, n_subjects, seed=0, **design):
