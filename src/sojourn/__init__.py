@@ -27,6 +27,7 @@ _HOMES = {
     "SojournError": "errors",
     "SubjectKFold": "records.folds",
     "build_rows": "records.follow_up",
+    "check": "checkup.checking",
     "compare": "jump.comparison",
     "conditional_intensity": "hazards.intensity",
     "draft_model": "drafts.draft",

@@ -14,20 +14,34 @@ from sojourn.results.saved import read_fit
 
 def read_model(path: str | os.PathLike[str]) -> Any:
     """Read a TOML model file as an unfitted estimator."""
+    kind, settings = model_settings(path)
+    with _blaming(path):
+        return kind.from_settings(settings)
+
+
+def model_settings(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Any]]:
+    """The class that a model file names, and its settings, unchecked."""
     with _blaming(path):
         settings = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
         if "model" not in settings:
             raise ModelError(f'the first line should name the model, as in model = "..."; use {listed(MODELS)}.')
         if isinstance(exposures := settings.get("exposures"), dict) and isinstance(exposures.get("table"), str):
             exposures["table"] = str(Path(path).parent / exposures["table"])  # beside the model file
-        return _model_class(settings.pop("model")).from_settings(settings)
+        return _model_class(settings.pop("model")), settings
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a fit that `save` or `sojourn fit --out` wrote."""
     with _blaming(path):
         saved = read_fit(Path(path))
-        return _model_class(saved.model).from_saved(saved)
+        model = _model_class(saved.model).from_saved(saved)
+        try:
+            is_sound = model._is_sound()
+        except (LookupError, ValueError):  # ragged lists, and places that do not exist
+            is_sound = False
+        if not is_sound:
+            raise ModelError("the saved fit is damaged: its parts do not fit together. Restore it, or fit again.")
+        return model
 
 
 def _model_class(name: object) -> Any:

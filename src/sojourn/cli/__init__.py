@@ -8,6 +8,7 @@ from collections.abc import Callable
 from cyclopts import App
 
 from sojourn import __version__
+from sojourn.cli.check import check
 from sojourn.cli.compare import compare
 from sojourn.cli.demo import demo
 from sojourn.cli.fit import fit
@@ -21,7 +22,7 @@ from sojourn.errors import FitWarning, SojournError
 app = App(
     name="sojourn", help="Learn event rates from longitudinal records.", version=__version__, help_format="plaintext"
 )
-_COMMANDS: list[Callable[..., object]] = [demo, init, fit, report, predict, simulate, compare, rows]
+_COMMANDS: list[Callable[..., object]] = [demo, init, check, fit, report, predict, simulate, compare, rows]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 

@@ -16,7 +16,7 @@ _MOST_UNPENALISED = 50
 
 def write_follow_up(page: Page, survey: Survey, guess: Guess) -> None:
     assert guess.event is not None
-    page.set("model", "Cox", 'or "Aalen" for additive hazards, or "PoissonSieve" to estimate the baseline too')
+    page.set("model", "Cox", 'or "Aalen" (additive hazards), or "PoissonSieve" (a fitted baseline)')
     if guess.subject and not guess.entry and guess.subject.distinct < guess.subject.filled.sum():
         page.set(
             "cluster", guess.subject.name, "CHECK: rows that share it are taken as related units, such as two eyes"

@@ -79,6 +79,14 @@ def free_labels(study: BaseStudy) -> Ints:
     return np.cumsum(is_new).reshape(is_new.shape).T - 1
 
 
+def refuse_too_many(size: int) -> None:
+    if size > MAX_PARAMETERS:
+        raise ModelError(
+            f"The model has {size:,} coefficients for an outcome, and {MAX_PARAMETERS:,} can be fitted without a "
+            "penalty. Add one, such as Lasso, or use fewer terms or bins."
+        )
+
+
 def fit_outcome(
     study: BaseStudy,
     outcome: int,
@@ -86,11 +94,7 @@ def fit_outcome(
     robust: bool,
     start_of: Callable[[BaseStudy, int, Ints], Floats | None],
 ) -> OutcomeFit:
-    if (size := labels.max(initial=-1) + 1) > MAX_PARAMETERS:
-        raise ModelError(
-            f"The model has {size:,} coefficients for an outcome, and {MAX_PARAMETERS:,} can be fitted without a "
-            "penalty. Add one, such as Lasso, or use fewer terms or bins."
-        )
+    refuse_too_many(labels.max(initial=-1) + 1)
     loss, is_additive = Tied(study.whole, outcome, labels), study.criterion.additive
     start = start_of(study, outcome, labels)
     optimum = _least_squares(loss) if is_additive else _maximum_likelihood(study, outcome, labels, loss, start)

@@ -129,7 +129,8 @@ def _until_death(visits: Visits, graph: Graph, measured_at_death: bool) -> Visit
             f'"{table.cell(name, visits.rows[death])}", which is terminal, at {visits.when(death)} '
             f"(row {table.row_names[visits.rows[death]]})."
             + (f" The same goes for {counted(others, 'other subject')}." if others else "")
-            + " Remove the rows after a terminal state, or correct their times."
+            + " Remove the rows after a terminal state, or correct their times.",
+            rows=visits.rows[late],
         )
     if len(twice := np.flatnonzero(dead.sum(axis=0) > 1)):
         first, second = (graph.nodes[i].name for i in np.flatnonzero(dead[:, twice[0]])[:2])

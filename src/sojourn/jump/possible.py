@@ -105,7 +105,8 @@ def _follow(
 def _refuse(visits: Visits, node: Node, cells: Ints, faults: Ints, entered: Bools) -> NoReturn:
     table, row = visits.table, faults[0]
     spellings = ["", *node.states, *node.censored]
-    earlier = visits.latest(cells != 0)[row - 1]
+    earliers = visits.latest(cells != 0)[faults - 1]
+    earlier, faults = earliers[0], faults[(cells[faults] == cells[row]) & (cells[earliers] == cells[earliers[0]])]
     now, before = spellings[cells[row]], spellings[cells[earlier]] if earlier >= 0 else "not seen"
     message = f'{table.place(visits.rows[row])}: {node.name} is "{now}" at {visits.when(row)}'
     if earlier >= 0:
@@ -120,10 +121,9 @@ def _refuse(visits: Visits, node: Node, cells: Ints, faults: Ints, entered: Bool
     if others := [table.cell(visits.roles.subject, each) for each in visits.rows[faults[1:6]]]:
         count = "1 other subject does" if len(faults) == 2 else f"{len(faults) - 1:,} other subjects do"
         message += f" {count} the like ({listed(others, 4, quote='')})."
+    remedy = "If a row is wrong or missing, correct the table."
     if before in node.states and now in node.states:
         message += f' If {node.name} can go from one to the other, add ["{before}", "{now}"] to its `transitions`.'
         if not (node.timed | node.terminal)[[cells[earlier] - 1, cells[row] - 1]].any():
-            raise DataError(
-                f'{message} If the reading may be wrong, correct it, or add ["{before}", "{now}"] to `misclassified`.'
-            )
-    raise DataError(f"{message} If a row is wrong or missing, correct the table.")
+            remedy = f'If the reading may be wrong, correct it, or add ["{before}", "{now}"] to `misclassified`.'
+    raise DataError(f"{message} {remedy}", rows=visits.rows[faults])

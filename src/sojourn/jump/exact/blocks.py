@@ -46,7 +46,7 @@ def joint_edges(graph: Graph, hidden: Sequence[int]) -> int:
     return sum(size // len(graph.nodes[i].live) * len(graph.nodes[i].transitions) for i in hidden)
 
 
-def _refuse_large(graph: Graph, hidden: Sequence[int]) -> None:
+def refuse_large(graph: Graph, hidden: Sequence[int]) -> None:
     size, edges = joint_states(graph, hidden), joint_edges(graph, hidden)
     if size > MAX_JOINT_STATES or edges > MAX_EDGES:
         raise ModelError(
@@ -65,7 +65,7 @@ class Block:
 
     def __init__(self, rates: Rates, members: Members, unwatched: bool = False, closed: Collection[int] = ()) -> None:
         graph = rates.graph
-        _refuse_large(graph, members.hidden)
+        refuse_large(graph, members.hidden)
         self.rates = rates
         self.hidden, self.known = members
         self.transitions = [

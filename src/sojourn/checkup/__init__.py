@@ -1,0 +1,1 @@
+"""Checking a model and its data without fitting."""
