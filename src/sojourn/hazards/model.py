@@ -14,7 +14,8 @@ from sojourn.hazards.estimates import Estimates
 from sojourn.hazards.objective import Objective
 from sojourn.hazards.opening import Given
 from sojourn.hazards.penalised import Penalised
-from sojourn.hazards.specification import Specification, is_nuclear
+from sojourn.hazards.soundness import is_sound
+from sojourn.hazards.specification import Specification, is_nuclear, names_in
 from sojourn.hazards.state import Baseline, HazardState, Smooth, held, shareable
 from sojourn.hazards.study import BaseStudy
 from sojourn.hazards.unpenalised import fit_outcome, free_labels
@@ -248,6 +249,15 @@ class HazardModel(Specification):
     def _internal_coef(self, study: BaseStudy) -> Floats:
         """The fitted coefficients, for a study of other data, whose features are not rescaled."""
         return np.asarray(self._fit.state.coefficients, float).reshape(study.whole.shape)
+
+    def _is_sound(self) -> bool:
+        settings, state, result = self._fit.settings, self._fit.state, self._fit.result
+        return (
+            is_sound(state, len(self._bins), not result.multiplicative)
+            and result.multiplicative != settings._criterion.additive
+            and (state.form is None) != hasattr(settings, "baseline")
+            and (settings.time is None or len(names_in(settings.event)) == len(state.events))
+        )
 
     def _state_to_save(self) -> HazardState:
         return shareable(self._fit.state)

@@ -20,7 +20,6 @@ from sojourn.jump.training import train
 from sojourn.records.folds import Roster
 from sojourn.records.frames import frame_of
 from sojourn.records.partitioning import Means
-from sojourn.results.saved import SavedFit
 from sojourn.results.summary import cautions
 
 
@@ -168,14 +167,8 @@ class JumpProcess(Questions):
             columns[model.origin] = 0.0 * columns[model.time]
         return frame_of(columns, self._fit.frame_kind if isinstance(subjects, int) else visits.table.frame_kind)
 
-    @classmethod
-    def from_saved(cls, saved: SavedFit) -> Self:
-        model = super().from_saved(saved)
-        try:
-            model._fit.state.check()
-        except (IndexError, ValueError) as error:
-            raise ModelError(f"the saved fit is damaged: {error}") from None
-        return model
+    def _is_sound(self) -> bool:
+        return self._fit.state.is_sound()
 
     @property
     def _degrees_of_freedom(self) -> float:

@@ -6,7 +6,6 @@ import msgspec
 import numpy as np
 
 from sojourn.arrays import Floats
-from sojourn.errors import ModelError
 from sojourn.jump.blueprint import Blueprint
 from sojourn.jump.estimates import Solution
 from sojourn.jump.rates import Rates
@@ -46,29 +45,27 @@ class JumpState(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=Tr
         certain.__dict__["rates"] = self.rates
         return certain
 
-    def check(self) -> None:
-        """Refuse a file whose parts do not fit together: kernels trust their indices."""
+    def is_sound(self) -> bool:
+        """Whether the parts of a saved fit belong together: kernels trust their indices."""
         blueprint, rates = self.blueprint, self.rates
         nodes, design = rates.graph.nodes, blueprint.features
-        parts = [len(coding.part_names) for coding in design.codings]
-        sound = (
+        return (
             all(len(vector) == rates.size for vector in (self.parameters, *self.root, *self.flat, *self.void))
+            and design.is_sound()
             and len(blueprint.centre) == len(blueprint.spread) == len(design.columns) > 0
             and min(blueprint.spread) > 0
             and not design.columns[0]
+            and not any(each.needs_events for each in blueprint.baselines)
+            and len(blueprint.baselines) == len(nodes)
+            and [len(shares) for shares in blueprint.initial] == [len(node.states) for node in nodes]
             and all(
-                0 <= coding < len(parts) and 0 <= part < parts[coding]
-                for column in design.columns
-                for coding, part in column
-            )
-            and all(
-                0 <= effect.feature < len(design.columns)
+                effect.transition >= 0
+                and 0 <= effect.feature < len(design.columns)
                 and (effect.weight is None or rates.first_weight <= rates.index_of(effect) < rates.first_emission)
                 and all(
-                    node in nodes[rates.graph.transitions[effect.transition].node].parents for node, _ in effect.given
+                    node in nodes[rates.graph.transitions[effect.transition].node].parents and state in nodes[node].live
+                    for node, state in effect.given
                 )
                 for effect in blueprint.effects
             )
         )
-        if not sound:
-            raise ModelError("its parts do not fit together. Restore it, or fit the model again.")

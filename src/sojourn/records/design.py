@@ -50,6 +50,16 @@ class Design(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def table_columns(self) -> list[str]:
         return list(dict.fromkeys(name for coding in self.codings for name in coding.variable.expression.columns))
 
+    def is_sound(self) -> bool:
+        """Whether a saved one can be applied."""
+        parts = [len(coding.part_names) for coding in self.codings]
+        knots = [coding.knots for coding in self.codings if coding.knots is not None]
+        return (
+            all(0 <= at < len(parts) and 0 <= part < parts[at] for column in self.columns for at, part in column)
+            and all(len(own) >= 8 and own[0] == own[3] < own[-4] == own[-1] and min(np.diff(own)) >= 0 for own in knots)
+            and all(coding.variable.expression.columns for coding in self.codings)
+        )
+
     def matrix(self, table: Table, rows: Rows, length: int) -> Floats:
         """The (length, columns) matrix, in Fortran order. No used cell of `rows` may be empty."""
         used = {coding for column in self.columns for coding, _ in column}

@@ -101,12 +101,12 @@ def parse_expression(text: str) -> Expression:
             case ast.Call(ast.Name("bs"), [argument], [ast.keyword("df", ast.Constant(int(df)))]) | ast.Call(
                 ast.Name("bs"), [argument, ast.Constant(int(df))], []
             ) if 3 <= df <= MAX_SPLINE_COLUMNS:
-                compute = arithmetic(argument)
-                return Expression(tuple(columns), compute, spline_columns=df)
-        compute = arithmetic(tree)
+                compute, spline_columns = arithmetic(argument), df
+            case _:
+                compute, spline_columns = arithmetic(tree), 0
         if not columns:
             raise SyntaxError
-        return Expression(tuple(columns), compute)
+        return Expression(tuple(columns), compute, spline_columns=spline_columns)
     except (SyntaxError, ValueError, OverflowError, IndexError, RecursionError):
         raise ModelError(
             f'A formula cannot contain "{text[:MAX_LENGTH]}". It may use columns, numbers, arithmetic, comparisons, '

@@ -10,10 +10,26 @@ from typing import Any
 import msgspec
 
 from sojourn.errors import ModelError, SojournError
-from sojourn.results.result import MEASURES, Result
+from sojourn.results.result import MEASURES, Result, Row
 
 FORMAT = "sojourn-fit"
 VERSION = 1
+
+_NAMES = dict.fromkeys(MEASURES, ("term",)) | {
+    "baseline": (),
+    "misclassification": ("true", "recorded"),
+    "initial": ("state",),
+}
+
+
+class _Details(msgspec.Struct):
+    """Those of a result's details that are computed with."""
+
+    strength: float = 0.0
+    degrees_of_freedom: float = 0.0
+    span: tuple[float, float] = (0.0, 0.0)
+    cross_validation: dict[str, list[float | None]] = {}
+    arcs: list[Row] = []
 
 
 class SavedFit(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -37,10 +53,9 @@ def read_fit(path: Path) -> SavedFit:
             raise ModelError(f"it has format version {version}, and this sojourn reads {VERSION}. Upgrade sojourn.")
         fit = msgspec.convert(content, SavedFit)
         for table, rows in fit.result.tables.items():
-            if table not in MEASURES or not all(
-                _is_number(row.get(key, "")) for row in rows for key in MEASURES[table]
-            ):
-                raise msgspec.DecodeError(f'its table "{table}" lacks estimates')
+            if table not in MEASURES or not all(_is_whole(table, row) for row in rows):
+                raise msgspec.DecodeError(f'its table "{table}" lacks estimates or their names')
+        msgspec.convert(fit.result.details, _Details)
         return fit
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
         raise ModelError(f"this is not a whole saved fit ({error}). Restore it, or fit the model again.") from None
@@ -66,5 +81,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise SojournError(f"{path} cannot be written: {cause}. Nothing was changed; check the folder.") from None
 
 
-def _is_number(value: object) -> bool:
-    return value is None or isinstance(value, int | float)
+def _is_whole(table: str, row: Row) -> bool:
+    names = [*_NAMES[table], *(("component", "from", "to") if "from" in row else ())]
+    numbers = [*MEASURES[table], *({"start", "end", "time", "rank", "log_rate"} & row.keys())]
+    return all(isinstance(row.get(key), str) for key in names) and all(
+        isinstance(row.get(key, ""), int | float | None) for key in numbers
+    )
