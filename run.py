@@ -1,4 +1,4 @@
-"""Set sojourn up in its own environment, then run it: `python run.py demo`, `python run.py test`, `python run.py lint`.
+"""Set sojourn up in its own environment, then run it: `python run.py demo`, or `test`, `lint` or `docs`.
 
 Any other arguments go to the `sojourn` command. The environment is `.venv`, or the folder that SOJOURN_VENV names.
 """
@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parent
 TASKS = {
     "test": [["pytest", "--numprocesses=auto", "--maxprocesses=4"]],
     "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
+    "docs": [["mkdocs", "build", "--strict"]],
 }
 
 

@@ -166,7 +166,7 @@ def effect_map(canvas: Canvas, rows: list[Effect], is_ratio: bool) -> None:
     ax.spines[:].set_visible(False)
     for i, j in np.argwhere(is_lost | (is_written & (np.nan_to_num(values) != 0))):
         text = "?" if is_lost[i, j] else short(np.exp(min(values[i, j], 700))) if is_ratio else f"{values[i, j]:.2g}"
-        colour = "white" if abs(values[i, j]) > 0.6 * reach else INK
+        colour = "white" if abs(values[i, j]) > 0.55 * reach else INK
         ax.text(j, i, text, ha="center", va="center", fontsize=FONT - 1, color=colour)
     tall = min(1.0, 2.0 / (height * len(down)))
     wide = 0.14 / (size[0] - inches(left) - 1.5)
