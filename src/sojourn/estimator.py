@@ -7,9 +7,9 @@ import copy
 import dataclasses
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast, get_type_hints
 
 import msgspec
@@ -20,7 +20,7 @@ from sojourn.errors import FitWarning, ModelError, NotFittedError, suggestion
 from sojourn.records.frames import frame_of
 from sojourn.records.recall import Recall
 from sojourn.results.display import as_html, as_text, layout_of
-from sojourn.results.export import write_sheets
+from sojourn.results.export import write_sheets, write_table
 from sojourn.results.result import Result
 from sojourn.results.saved import SavedFit, write_fit
 from sojourn.results.summary import cautions, summary_rows
@@ -28,6 +28,7 @@ from sojourn.settings import checked, plain
 
 if TYPE_CHECKING:
     from sojourn.plots.menu import Plots
+    from sojourn.records.partitioning import Needs
 
 State = TypeVar("State", bound=msgspec.Struct)
 
@@ -40,6 +41,7 @@ class Estimator(Generic[State]):
     """
 
     state_type: ClassVar[type[Any]]
+    questions: ClassVar[dict[str, str]] = {}  # the method that answers each, with the main one first
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -118,6 +120,36 @@ class Estimator(Generic[State]):
             {"estimates": frame_of(summary_rows(result, level), "polars"), "notes": frame_of(notes, "polars")}, path
         )
 
+    def predict_to(
+        self,
+        out: str | os.PathLike[str],
+        data: Any,
+        what: str | None = None,
+        *,
+        memory: str | int | None = None,
+        client: Any = None,
+        **options: Any,
+    ) -> None:
+        """Write the answer to one of `questions`, asked with `options` such as `times`, to a file.
+
+        To a Parquet file it streams as `fit` does, and subjects then come in no particular order.
+        """
+        from sojourn.records.partitioning import Means
+        from sojourn.results.streaming import write_answers
+
+        self._fit.data.protect(out, data)
+        light = copy.copy(self)  # it may be sent to workers
+        light.__dict__.pop("_roster", None)
+        what, means = what or next(iter(self.questions)), Means(memory, client)
+        ask = partial(light._asking(what), **options)
+        with self._working():
+            if by_subject := self._needs_to_answer(what, options):
+                write_answers(ask, data, out, *by_subject, means)
+            elif means.are_given:
+                raise ModelError(f'The question "{what}" needs all of its data at once. Leave out memory and client.')
+            else:
+                write_table(ask(data), out)
+
     def to_dict(self) -> dict[str, Any]:
         """The result, as `sojourn fit --json` prints it."""
         return self._fit.result.to_dict()
@@ -149,6 +181,16 @@ class Estimator(Generic[State]):
     def _state_to_save(self) -> State:
         """A model may keep more in memory than is fit to pass on."""
         return self._fit.state
+
+    def _asking(self, what: str) -> Callable[..., Any]:
+        if what not in self.questions:
+            hint = suggestion(what, self.questions, "questions")
+            raise ModelError(f'A {type(self).__name__} fit cannot answer "{what}". {hint}')
+        return cast(Callable[..., Any], getattr(self, self.questions[what]))
+
+    def _needs_to_answer(self, what: str, options: dict[str, Any]) -> "tuple[Needs, str] | None":
+        """If each subject has an answer of their own: the columns to read, and the one that numbers unnamed rows."""
+        return None
 
     @contextmanager
     def _working(self) -> Iterator[None]:

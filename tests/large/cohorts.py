@@ -1,10 +1,22 @@
-"""Follow-up tables with every feature that partitions could get wrong."""
+"""Tables with every feature that partitions could get wrong."""
 
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
+
+import sojourn as sj
+
+ROWS = {"time": "stop", "entry": "start", "event": "ill", "subject": "id", "covariates": "age + dose + arm"}
+
+
+def paired_visits(n_subjects):
+    """A model of two components that act on each other, and visits from it in random order."""
+    model = sj.JumpProcess([sj.Component(one, ["a", "b"], [other]) for one, other in ("uv", "vu")], cluster="family")
+    visits = model.assume({"u": 0.3, "v": 0.4}, {"u": {"v[b]": 0.5}}).simulate(n_subjects, [1, 2, 3])
+    visits = pl.from_pandas(visits).with_columns(family=pl.col("id") // 2)
+    return model, visits.sample(fraction=1.0, shuffle=True, seed=0)
 
 
 def follow_up(n_subjects=1_500, seed=0, digits=None):
@@ -50,7 +62,7 @@ def assert_same_result(found, expected, tolerance=1e-8, error_tolerance=1e-6):
         found["notes"],
         expected["notes"],
     )
-    assert found["loglik"] == pytest.approx(expected["loglik"], rel=1e-10)
+    assert (found["loglik"] or 0) == pytest.approx(expected["loglik"] or 0, rel=1e-10)
     for table in ("coefficients", "baseline", "shape", "misclassification"):
         for row, wanted in zip(found.get(table, []), expected.get(table, []), strict=True):
             assert row.keys() == wanted.keys()

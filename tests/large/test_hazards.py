@@ -1,10 +1,9 @@
 import polars as pl
 import pytest
-from large.cohorts import as_folder, assert_same_result, fitted, follow_up
+from large.cohorts import ROWS, as_folder, assert_same_result, fitted, follow_up
 
 import sojourn as sj
 
-ROWS = {"time": "stop", "entry": "start", "event": "ill", "subject": "id", "covariates": "age + dose + arm"}
 PLAIN = {"time": "gap", "event": "ill", "covariates": "age * dose + arm"}
 STEPS = sj.OverTime(pieces=3)
 MODELS = {

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 from jump.cohorts import random_cohort, values
-from large.cohorts import as_folder, assert_same_result, fitted
+from large.cohorts import as_folder, assert_same_result, fitted, paired_visits
 
 import sojourn as sj
 
@@ -64,10 +64,7 @@ def test_partitions_with_no_usable_row_are_passed_over():
 
 
 def test_a_streamed_sampled_fit_is_within_monte_carlo_error(tmp_path):
-    parents = {"u": ["v"], "v": ["u"]}
-    model = sj.JumpProcess([sj.Component(name, ["a", "b"], parents[name]) for name in "uv"], cluster="family")
-    visits = model.assume({"u": 0.3, "v": 0.4}, {"u": {"v[b]": 0.5}}).simulate(1_500, [1, 2, 3])
-    visits = pl.from_pandas(visits).with_columns(family=pl.col("id") // 2)
+    model, visits = paired_visits(1_500)
     exact = fitted(model, visits)
     sampled = fitted(model.set_params(inference="sampled"), as_folder(visits, tmp_path / "visits"), memory="4MB")
     assert sampled.to_dict()["partitions"] > 1

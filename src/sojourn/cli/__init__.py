@@ -39,7 +39,7 @@ def main(arguments: list[str] | None = None) -> int:
         print(f"sojourn: {printable(str(error))}", file=sys.stderr)
         return 1
     except MemoryError:
-        print("sojourn: out of memory. Use fewer rows, terms or states.", file=sys.stderr)
+        print("sojourn: out of memory. Give --memory, or use fewer terms or states.", file=sys.stderr)
         return 1
     except BrokenPipeError:
         sys.stdout = None  # nothing more can be flushed

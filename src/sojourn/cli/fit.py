@@ -7,6 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import sojourn
+from sojourn.cli.means import means
 from sojourn.cli.outputs import check_outputs
 from sojourn.engine.progress import say
 
@@ -22,6 +23,9 @@ def fit(
     out: Path | None = None,
     report: Path | None = None,
     table: Path | None = None,
+    memory: str | None = None,
+    scheduler: str | None = None,
+    checkpoint: Path | None = None,
 ) -> int:
     """Fit a model to a table and print the summary.
 
@@ -39,11 +43,19 @@ def fit(
         Write a report to this HTML file.
     table
         Write the estimates to this CSV or xlsx file.
+    memory
+        Stream the table within this budget, such as 2GB.
+    scheduler
+        Fit on the Dask cluster at this address.
+    checkpoint
+        Keep the fit's progress in this file, and resume from it.
     """
     from sojourn.results.display import printable
 
-    check_outputs([out, report, table], model, data)
-    fitted = sojourn.read_model(model).fit(data)
+    check_outputs([out, report, table, checkpoint], model, data)
+    fitted = sojourn.read_model(model)
+    with means(memory, scheduler) as allowed:
+        fitted.fit(data, checkpoint=checkpoint, **allowed)
     if out:
         fitted.save(out)
     if json:

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import sojourn
+from sojourn.cli.means import means
 from sojourn.cli.outputs import check_output
 from sojourn.cli.tables import write_table
-from sojourn.errors import ModelError, listed, suggestion
+from sojourn.errors import ModelError, listed
 
 Numbers = Annotated[list[float] | None, Parameter(consume_multiple=True, negative=())]
 Names = Annotated[list[str] | None, Parameter(consume_multiple=True, negative=())]
@@ -34,6 +35,8 @@ def predict(
     drug: str | None = None,
     prescriptions: Path | None = None,
     out: Path | None = None,
+    memory: str | None = None,
+    scheduler: str | None = None,
 ) -> int:
     """Put a question to a saved fit, and write the answer as a table.
 
@@ -71,6 +74,10 @@ def predict(
         The subjects' prescriptions, in place of the table that the model names.
     out
         A CSV or Parquet file to write, instead of standard output.
+    memory
+        Stream the subjects to a Parquet file within this budget, such as 2GB.
+    scheduler
+        Predict on the Dask cluster at this address.
     """
     asked: dict[str, Any] = {
         "times": times,
@@ -85,14 +92,17 @@ def predict(
     check_output(out, *filter(None, (fit, data, prescriptions)))
     model = sojourn.load(fit)
     what = what or next(iter(model.questions))
-    if what not in model.questions:
-        raise ModelError(f'{fit} cannot answer "{what}". {suggestion(what, model.questions, "questions")}')
-    method = getattr(model, model.questions[what])
+    method = model._asking(what)
     arguments = [] if data is None else [data if prescriptions is None else (data, prescriptions)]
     options = {name: value for name, value in asked.items() if value is not None}
     _check_call(what, method, arguments, options)
-    answer = method(*arguments, **options)
-    write_table(answer.to_frame("polars") if hasattr(type(answer), "to_frame") else answer, out)
+    if out and arguments:
+        with means(memory, scheduler) as allowed:
+            model.predict_to(out, arguments[0], what, **allowed, **options)
+    elif memory or scheduler:
+        raise ModelError("--memory and --scheduler need a table of subjects, and --out with a Parquet file.")
+    else:
+        write_table(method(*arguments, **options), out)
     return 0
 
 

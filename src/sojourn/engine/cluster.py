@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate, pairwise
 from operator import methodcaller
 from typing import Any, NamedTuple, TypeVar
@@ -116,6 +117,11 @@ class Remote(Partitions[Part]):
     def __len__(self) -> int:
         return sum(share.length for share in self._shares)
 
+    def each(self, work: Callable[[Part], Other]) -> Iterator[Other]:
+        for share in self.mapped(work)._shares:
+            for index in range(share.length):
+                yield from self._cluster.results([share], partial(_loaded, index))
+
     def total(self, work: Callable[[Part], Other]) -> Other:
         return add(self._cluster.results(self._shares, methodcaller("total", work)))
 
@@ -160,6 +166,10 @@ def _run(job: Callable[[Any], Other], share: Any) -> Other:
 
     with using_threads(get_worker().state.nthreads), single_threaded_blas():
         return job(share)
+
+
+def _loaded(index: int, share: Local[Part]) -> Part:
+    return share.loaders[index]()
 
 
 def _whereabouts(share: Local[Any]) -> tuple[str, int]:

@@ -11,7 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from sojourn.engine.journal import Journal
 from sojourn.engine.scratch import InMemory, Scratch
-from sojourn.engine.threads import add, each
+from sojourn.engine.threads import add, each, thread_count
 
 Part = TypeVar("Part")
 Other = TypeVar("Other")
@@ -24,6 +24,10 @@ class Partitions(ABC, Generic[Part]):
 
     @abstractmethod
     def __len__(self) -> int: ...
+
+    @abstractmethod
+    def each(self, work: Callable[[Part], Other]) -> Iterator[Other]:
+        """Yield `work(part)` in order, holding only a few at once."""
 
     @abstractmethod
     def total(self, work: Callable[[Part], Other]) -> Other:
@@ -77,6 +81,8 @@ class Local(Partitions[Part]):
         return len(self.loaders)
 
     def each(self, work: Callable[[Part], Other]) -> Iterator[Other]:
+        if 2 * len(self.loaders) <= thread_count():  # the threads are of more use within a part
+            return (work(load()) for load in self.loaders)
         return each(lambda load: work(load()), self.loaders, self.place.at_once)
 
     def total(self, work: Callable[[Part], Other]) -> Other:

@@ -12,10 +12,12 @@ from sojourn.errors import DataError, ModelError
 from sojourn.hazards.accumulation import Histories
 from sojourn.hazards.dosing import Dosing
 from sojourn.hazards.metrics import brier_scores
+from sojourn.hazards.opening import needs_of
 from sojourn.hazards.predictions import checked_times
 from sojourn.hazards.study import Study
 from sojourn.hazards.varying import Bins
 from sojourn.records.features import listed_rows
+from sojourn.records.partitioning import Needs
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -31,6 +33,13 @@ class HazardRegression(Dosing):
         "change-points": "change_points",
         "lag-curve": "lag_curve",
     }
+
+    def _needs_to_answer(self, what: str, options: dict[str, Any]) -> tuple[Needs, str] | None:
+        settings, state = self._usable()
+        is_by_row = what in ("survival", "cumulative-hazard", "incidence", "risk")
+        if not is_by_row or settings.exposures is not None or np.size(options.get("given", 0)) > 1:
+            return None
+        return needs_of(settings, state)._replace(subject=settings.subject if options.get("path") else None), "row"
 
     def martingale_residuals(self, X: Any, y: Any = None, *, event: str | None = None) -> Floats:
         """Observed less expected events for each row, in the table's order; NaN for a row that was left out."""

@@ -39,7 +39,7 @@ class Given(NamedTuple):
         model._refuse_mismatches()
         is_fitting = is_fitting or known is None
         trained = trained and trained.ordered()
-        if self._can_stream(model, is_fitting) and (data := partitioned(self.X, _needs(model, known), self.means)):
+        if self._can_stream(model, is_fitting) and (data := partitioned(self.X, needs_of(model, known), self.means)):
             from sojourn.hazards.streamed.reading import streamed_study
 
             return model._settled(streamed_study(model, data, known, is_fitting, trained), known, is_fitting)
@@ -68,7 +68,7 @@ class Given(NamedTuple):
         return False
 
 
-def _needs(model: Specification, known: HazardState | None) -> Needs:
+def needs_of(model: Specification, known: HazardState | None) -> Needs:
     columns = model._columns + (known.design.table_columns if known and known.design else [])
     takes_the_rest = known is None and uses_rest(model.covariates)
     return Needs(
@@ -76,7 +76,7 @@ def _needs(model: Specification, known: HazardState | None) -> Needs:
         model.subject,
         partial(_row_bytes, model, known),
         takes_the_rest,
-        lambda: plain(model._changed_settings()),
+        lambda: [type(model).__name__, plain(model._changed_settings())],
     )
 
 

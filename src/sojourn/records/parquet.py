@@ -1,9 +1,11 @@
 """A Parquet file, or a folder of them, as one table."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -32,9 +34,25 @@ class Span(NamedTuple):
             )
 
 
+class _RowsOfFiles(Sequence[str]):
+    """The rows of a folder are known by their numbers in their own files."""
+
+    def __init__(self, folder: Path, files: list[Span]) -> None:
+        self._names = [str(file.path.relative_to(folder.absolute())) for file in files]
+        self._starts = list(accumulate((file.length for file in files), initial=0))
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, row: Any) -> Any:
+        file = bisect_right(self._starts, row) - 1
+        return f"{row - self._starts[file] + 1} of {self._names[file]}"
+
+
 class ParquetFiles(NamedTuple):
     files: list[Span]
     schema: dict[str, pl.DataType]
+    row_names: Sequence[Any]
 
     @classmethod
     def open(cls, path: Path) -> "ParquetFiles":
@@ -49,7 +67,8 @@ class ParquetFiles(NamedTuple):
                     files.append(Span(file.absolute(), 0, rows.select(pl.len()).collect().item()))
         if not files:
             raise DataError(f"{path} is a folder with no .parquet files. Give the path of the table itself.")
-        return cls(files, _common_schema([file.path for file in files], schemas))
+        row_names = _RowsOfFiles(path, files) if path.is_dir() else range(1, files[0].length + 1)
+        return cls(files, _common_schema([file.path for file in files], schemas), row_names)
 
     def frame(self) -> pl.DataFrame:
         frames = []

@@ -1,6 +1,5 @@
 """Some rows of a table, which can be put on disk or sent to a worker, and whose errors still point into the file."""
 
-from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from sojourn.records.cells import spelled
 from sojourn.records.column import number_subjects
 from sojourn.records.table import Table
 
-ROW = "\0row"  # a further column of a portion's frame: each row's name, or its place among those of all the files
+ROW = "\0row"  # a further column of a portion's frame: each row's name, or its place in the table
 
 Rows = Ints | Mapping[str, Ints]  # the table's rows to use: the same for all columns, or for each its own
 
@@ -24,8 +23,7 @@ class Legend(NamedTuple):
     frame_kind: str = "pandas"
     decimal_comma: bool = False
     value_labels: Mapping[str, Mapping[str, str]] = {}
-    files: Sequence[str] = ()  # of a folder
-    file_starts: Sequence[int] = ()
+    row_names: Sequence[Any] | None = None  # of the whole table, if portions hold only their rows' places in it
 
 
 class Portion(Table):
@@ -50,7 +48,7 @@ class Portion(Table):
 
     def digest(self) -> int:
         """Of the cells. It adds over portions, however the rows are dealt."""
-        cells = self.frame.drop(ROW).cast({pl.Categorical: pl.String, pl.Enum: pl.String})
+        cells = self.frame.cast({pl.Categorical: pl.String, pl.Enum: pl.String})
         return int(cells.hash_rows().cast(pl.Int128).sum())
 
 
@@ -63,10 +61,7 @@ class _RowNames(NamedTuple):
 
     def __getitem__(self, row: Any) -> Any:
         name = self.names[int(row)]
-        if not self.legend.files:
-            return name
-        file = bisect_right(self.legend.file_starts, name) - 1
-        return f"{name - self.legend.file_starts[file] + 1} of {self.legend.files[file]}"
+        return name if self.legend.row_names is None else self.legend.row_names[name]
 
 
 def cells_of(table: Table, columns: Sequence[str], row_names: Any) -> pl.DataFrame:

@@ -36,7 +36,8 @@ def read_table(data: Any, wanted: Collection[str] = ()) -> Table:
     if isinstance(data, str | os.PathLike):
         return _read_path(data, wanted)
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return _from_polars(data.lazy().collect(), "the data", first_row=0, frame_kind="polars")
+        frame = data.lazy().collect()
+        return Table("the data", frame.columns, frame.to_series, range(frame.height), frame_kind="polars")
     if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
         names = [str(name) for name in data.columns]
         return Table("the data", names, lambda i: _from_pandas(data.iloc[:, i]), data.index)
@@ -52,11 +53,6 @@ def file_and_sheet(source: str | os.PathLike[str]) -> tuple[Path, str | None]:
 def is_text_file(path: Path) -> bool:
     """Whether a path is an unzipped text table on disk, which can be read in parts."""
     return path.is_file() and path.suffix.lower() not in (*PARQUET, *WORKBOOKS, *PACKAGES, ".gz")
-
-
-def _from_polars(frame: pl.DataFrame, name: str, first_row: int, frame_kind: str = "pandas") -> Table:
-    rows = range(first_row, first_row + frame.height)
-    return Table(name, frame.columns, frame.to_series, rows, frame_kind=frame_kind)
 
 
 def _from_pandas(column: Any) -> pl.Series:
@@ -83,7 +79,8 @@ def _read_path(source: str | os.PathLike[str], wanted: Collection[str]) -> Table
         path, sheet = file_and_sheet(source)
         suffix = path.suffix.lower()
         if path.is_dir() or suffix in PARQUET:
-            return _from_polars(ParquetFiles.open(path).frame(), name, first_row=1)
+            files = ParquetFiles.open(path)
+            return Table(name, list(files.schema), files.frame().to_series, files.row_names)
         if suffix in WORKBOOKS:
             return read_workbook(path, sheet, wanted)
         if suffix in PACKAGES:

@@ -7,7 +7,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import accumulate, islice
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -73,8 +73,7 @@ class TableShelf(Shelf):
 
     @cached_property
     def sample(self) -> Table:
-        names = self._table.row_names[:_SAMPLE_ROWS]
-        return self._table.changed(lambda fetch, at: fetch(at).head(_SAMPLE_ROWS), row_names=names)
+        return self._table.head(_SAMPLE_ROWS)
 
     def pieces(self, columns: Sequence[str], length: int) -> list[Piece]:
         return list(map(InMemory, cells_of(self._table, columns, _row_names(self._table)).iter_slices(length)))
@@ -83,23 +82,18 @@ class TableShelf(Shelf):
 class ParquetShelf(Shelf):
     def __init__(self, path: Path) -> None:
         self._parquet = ParquetFiles.open(path)
-        *starts, self.rows = accumulate((file.length for file in self._parquet.files), initial=0)
-        names = [str(file.path.relative_to(path.absolute())) for file in self._parquet.files]
-        self.legend = Legend(str(path), files=names, file_starts=starts) if path.is_dir() else Legend(str(path))
-        self._first = int(not path.is_dir())
+        self.legend, self.rows = Legend(str(path), row_names=self._parquet.row_names), len(self._parquet.row_names)
 
     @cached_property
     def sample(self) -> Table:
         if not self.rows:
             raise DataError(f"{self.legend.name} has no rows. Check that it is the right table.")
-        return Portion(
-            self.legend, _read_spans(next(self._parquet.runs(_SAMPLE_ROWS)), self._parquet.schema, self._first)
-        )
+        return Portion(self.legend, _read_spans(next(self._parquet.runs(_SAMPLE_ROWS)), self._parquet.schema, 0))
 
     def pieces(self, columns: Sequence[str], length: int) -> list[Piece]:
         schema = {name: self._parquet.schema[name] for name in columns}
         runs = enumerate(self._parquet.runs(length))
-        return [partial(_read_spans, spans, schema, self._first + index * length) for index, spans in runs]
+        return [partial(_read_spans, spans, schema, index * length) for index, spans in runs]
 
 
 class TextShelf(Shelf):

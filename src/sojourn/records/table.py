@@ -216,6 +216,10 @@ class Table:
     def values(self, column: str, rows: Ints) -> pl.Series:
         return self._read(column).by_row().gather(rows)
 
+    def head(self, length: int) -> "Table":
+        rows = range(min(length, len(self)))
+        return self.changed(lambda fetch, at: fetch(at).head(length), row_names=[self.row_names[row] for row in rows])
+
     def with_default(self, column: str, values: pl.Series) -> "Table":
         """This table, with `values` for a column that it lacks."""
         if column in self:

@@ -27,7 +27,7 @@ def write_table(table: Any, path: str | os.PathLike[str]) -> None:
 
 def write_sheets(tables: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
     """A workbook takes all the tables, and any other kind of file the first."""
-    frames, ending = {name: _as_polars(table) for name, table in tables.items()}, Path(path).suffix.lower()
+    frames, ending = {name: as_polars(table) for name, table in tables.items()}, Path(path).suffix.lower()
     first, content = next(iter(frames.values())), io.BytesIO()
     if ending == ".xlsx":
         _write_workbook(frames, content, path)
@@ -41,10 +41,10 @@ def write_sheets(tables: Mapping[str, Any], path: str | os.PathLike[str]) -> Non
 
 
 def as_csv(table: Any) -> str:
-    return _inert(_as_polars(table)).write_csv()
+    return _inert(as_polars(table)).write_csv()
 
 
-def _as_polars(table: Any) -> pl.DataFrame:
+def as_polars(table: Any) -> pl.DataFrame:
     """polars' own conversion from pandas needs pyarrow."""
     if hasattr(type(table), "to_frame") and not hasattr(table, "dtype"):
         table = table.to_frame("polars")

@@ -12,11 +12,13 @@ from sojourn.errors import ModelError
 from sojourn.estimator import Estimator
 from sojourn.jump.component import State
 from sojourn.jump.description import Description
+from sojourn.jump.opening import needs_of
 from sojourn.jump.questions import checks, forecasts, matrices, posteriors
 from sojourn.jump.questions.outcomes import Outcomes
 from sojourn.jump.questions.subjects import Subjects
 from sojourn.jump.state import JumpState
 from sojourn.records.frames import frame_of
+from sojourn.records.partitioning import Needs
 
 Components = str | Sequence[str] | None  # None: each by itself; a list: jointly
 Level = float | None
@@ -143,6 +145,10 @@ class Questions(Description, Estimator[JumpState]):
             return self._frame(
                 matrices.transition_matrix(self._fit.settings, self._converged_state(), start, end, covariates, level)
             )
+
+    def _needs_to_answer(self, what: str, options: dict[str, Any]) -> tuple[Needs, str] | None:
+        is_of_everyone = what in ("observed-pairs", "prevalence", "survival-check")
+        return None if is_of_everyone else (needs_of(self._fit.settings), self._fit.settings.subject)
 
     def _answer(self, data: Any, answer: Callable[[Subjects], dict[str, Any]]) -> Any:
         with self._working():
