@@ -12,7 +12,7 @@ LAYERS = [
     "baselines optimize records results",
     "estimator files",
     "hazards jump",
-    "drafts plots",
+    "checkup drafts plots",
     "report",
     "cli",
     "__init__ __main__",
