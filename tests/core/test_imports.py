@@ -9,7 +9,8 @@ import sojourn
 LAYERS = [
     "arrays catalogue errors",
     "engine product_limit settings",
-    "baselines optimize records results",
+    "baselines optimize records",
+    "results",
     "estimator files",
     "hazards jump",
     "checkup drafts plots",
