@@ -69,3 +69,11 @@ def test_a_table_too_long_for_a_sheet_is_refused(tmp_path):
     with pytest.raises(sj.SojournError, match="cannot hold 1,048,576 rows"):
         sj.write_table(pl.DataFrame({"x": np.zeros(2**20)}), path)
     assert path.read_text() == "earlier"
+
+
+def test_a_file_is_what_its_ending_says(tmp_path):
+    table = pd.DataFrame({"x": [1, 2], "y": ["a", "b"]})
+    sj.write_table(table, tmp_path / "table.tsv.gz")
+    assert pd.read_csv(tmp_path / "table.tsv.gz", sep="\t").equals(table)
+    with pytest.raises(sj.SojournError, match=r"Use \.xlsx"):
+        sj.write_table(table, tmp_path / "table.xls")

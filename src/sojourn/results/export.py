@@ -1,18 +1,22 @@
 """Tables as files for other programs. Text stays text: no cell can become a formula."""
 
+import gzip
 import io
 import math
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from sojourn.errors import SojournError
+from sojourn.records.parquet import PARQUET
 from sojourn.results.saved import replacing
 
 _FORMULA = r"^\s*[=@+\-](?s:.)"  # what a spreadsheet would run, unless it is a number
+_UNWRITTEN = (".xls", ".xlsm", ".ods", ".dta", ".sav", ".sas7bdat", ".xpt", ".zip", ".zst")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_575, 16_384, 32_767
 _EXACT_INTEGERS = 10**15  # a spreadsheet rounds longer ones, which would merge ids
 
@@ -27,17 +31,19 @@ def write_table(table: Any, path: str | os.PathLike[str]) -> None:
 
 def write_sheets(tables: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
     """A workbook takes all the tables, and any other kind of file the first."""
-    frames, ending = {name: as_polars(table) for name, table in tables.items()}, Path(path).suffix.lower()
-    first, content = next(iter(frames.values())), io.BytesIO()
-    if ending == ".xlsx":
-        _write_workbook(frames, content, path)
-    elif ending in (".parquet", ".pq"):
-        first.write_parquet(content)
+    frames, name = {sheet: as_polars(table) for sheet, table in tables.items()}, Path(path).name.lower()
+    first, ending = next(iter(frames.values())), Path(name).suffix
+    if ending in _UNWRITTEN:
+        raise SojournError(f"{path} is a kind of file that is not written. Use .xlsx, .csv, .tsv or .parquet.")
     with replacing(path) as draft:
-        if content.tell():
-            draft.write_bytes(content.getbuffer())
+        if ending == ".xlsx":
+            draft.write_bytes(_workbook(frames, path))
+        elif ending in PARQUET:
+            first.write_parquet(draft)
         else:
-            _inert(first).write_csv(draft, separator="\t" if ending == ".tsv" else ",")
+            write = partial(_inert(first).write_csv, separator="\t" if name.endswith((".tsv", ".tsv.gz")) else ",")
+            with draft.open("wb") as file:
+                file.write(gzip.compress(write().encode(), compresslevel=3)) if ending == ".gz" else write(file)
 
 
 def as_csv(table: Any) -> str:
@@ -76,7 +82,7 @@ def _inert(frame: pl.DataFrame) -> pl.DataFrame:
     return frame
 
 
-def _write_workbook(frames: Mapping[str, pl.DataFrame], content: io.BytesIO, path: object) -> None:
+def _workbook(frames: Mapping[str, pl.DataFrame], path: object) -> bytes:
     from xlsxwriter import Workbook
 
     for frame in frames.values():
@@ -86,7 +92,7 @@ def _write_workbook(frames: Mapping[str, pl.DataFrame], content: io.BytesIO, pat
                 f"{_SHEET_ROWS:,} of {_SHEET_COLUMNS:,}. Write a .csv or .parquet file."
             )
     options = {"in_memory": True, "default_date_format": "yyyy-mm-dd", "remove_timezone": True}
-    with Workbook(content, options) as book:
+    with Workbook(content := io.BytesIO(), options) as book:
         bold, plain = book.add_format({"bold": True}), book.add_format()
         for name, frame in frames.items():
             sheet = book.add_worksheet(name)
@@ -101,6 +107,7 @@ def _write_workbook(frames: Mapping[str, pl.DataFrame], content: io.BytesIO, pat
                         sheet.write(row, column, cell)
             sheet.freeze_panes(1, 0)
             sheet.autofit(600)
+    return content.getvalue()
 
 
 def _is_text(cell: Any) -> bool:
