@@ -32,17 +32,22 @@ def main(arguments: list[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks
     try:
         with warnings.catch_warnings(action="ignore", category=FitWarning):  # the summary says the same
+            warnings.showwarning = _complain
             return int(app(arguments, result_action="return_value") or 0)
     except SojournError as error:
-        from sojourn.results.display import printable
-
-        print(f"sojourn: {printable(str(error))}", file=sys.stderr)
+        _complain(error)
         return 1
     except MemoryError:
-        print("sojourn: out of memory. Give --memory, or use fewer terms or states.", file=sys.stderr)
+        _complain("out of memory. Give --memory, or use fewer terms or states.")
         return 1
     except BrokenPipeError:
         sys.stdout = None  # nothing more can be flushed
         return 141
     except KeyboardInterrupt:
         return 130
+
+
+def _complain(message: object, *_: object, **__: object) -> None:
+    from sojourn.results.display import printable
+
+    print(f"sojourn: {printable(str(message))}", file=sys.stderr)

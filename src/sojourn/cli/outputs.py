@@ -5,19 +5,19 @@ from pathlib import Path
 from sojourn.errors import SojournError
 
 
-def check_output(path: Path | None, *inputs: Path) -> None:
+def check_output(path: Path | None, *inputs: Path | None) -> None:
     if path is None:
         return
     from sojourn.records.reading import STANDARD_INPUT, file_and_sheet
 
-    files = [Path("/dev/stdin") if str(each) == STANDARD_INPUT else file_and_sheet(each)[0] for each in inputs]
+    files = [Path("/dev/stdin") if str(each) == STANDARD_INPUT else file_and_sheet(each)[0] for each in inputs if each]
     if path.exists() and any(source.exists() and path.samefile(source) for source in files):
         raise SojournError(f"{path} is one of this command's inputs, and would be lost. Write to another file.")
     if not path.parent.is_dir():
         raise SojournError(f"{path} cannot be written: there is no folder {path.parent}. Create it first.")
 
 
-def check_outputs(paths: list[Path | None], *inputs: Path) -> None:
+def check_outputs(paths: list[Path | None], *inputs: Path | None) -> None:
     wanted = [path for path in paths if path]
     for place, path in enumerate(wanted):
         check_output(path, *inputs)

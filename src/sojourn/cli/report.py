@@ -33,7 +33,7 @@ def report(
     """
     if not (out or table):
         raise SojournError("There is nothing to write. Add --out report.html, or --table estimates.xlsx.")
-    check_outputs([out, table], *filter(None, (fit, data, prescriptions)))
+    check_outputs([out, table], fit, data, prescriptions)
     model = sojourn.load(fit)
     if out:
         model.report(out, (data, prescriptions) if data and prescriptions else data)

@@ -6,6 +6,7 @@ from pathlib import Path
 from sojourn.cli.outputs import check_output
 from sojourn.cli.tables import write_table
 from sojourn.engine.progress import say
+from sojourn.errors import FitWarning
 
 
 def rows(
@@ -60,10 +61,10 @@ def rows(
     from sojourn.records.reading import read_table
     from sojourn.results.display import printable
 
-    check_output(out, *filter(None, (subjects, measurements, events)))
+    check_output(out, subjects, measurements, events)
     people = read_table(subjects, [subject, end])
     people.frame_kind = "polars"
-    with warnings.catch_warnings(record=True, action="always") as doubts:
+    with warnings.catch_warnings(action="always", category=FitWarning):  # no summary will repeat it
         frame = build_rows(
             people,
             measurements,
@@ -79,6 +80,5 @@ def rows(
             day_first=day_first,
         )
     write_table(frame, out)
-    for message in [*(doubt.message for doubt in doubts or []), f"Wrote {len(frame):,} rows to {out}."]:
-        say(printable(str(message)))
+    say(printable(f"Wrote {len(frame):,} rows to {out}."))
     return 0
