@@ -13,11 +13,11 @@ from sojourn.hazards.accumulation import Histories
 from sojourn.hazards.dosing import Dosing
 from sojourn.hazards.metrics import brier_scores
 from sojourn.hazards.opening import needs_of
-from sojourn.hazards.predictions import checked_times
 from sojourn.hazards.study import Study
 from sojourn.hazards.varying import Bins
 from sojourn.records.features import listed_rows
 from sojourn.records.partitioning import Needs
+from sojourn.records.times import checked_times
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

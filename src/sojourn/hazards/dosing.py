@@ -10,7 +10,8 @@ from sojourn.arrays import Floats
 from sojourn.errors import DataError, ModelError, listed
 from sojourn.hazards.doses import Doses, signals
 from sojourn.hazards.exposures import Lag
-from sojourn.hazards.predictions import Predictive, checked_times
+from sojourn.hazards.predictions import Predictive
+from sojourn.records.times import checked_times
 from sojourn.results.summary import normal_quantile
 
 

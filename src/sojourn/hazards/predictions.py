@@ -17,6 +17,7 @@ from sojourn.hazards.specification import names_in
 from sojourn.records.cells import spelled
 from sojourn.records.sources import Source
 from sojourn.records.spells import number_column, read_strata, read_times
+from sojourn.records.times import checked_times
 from sojourn.results.summary import normal_quantile
 
 
@@ -277,13 +278,3 @@ class Predictive(HazardModel):
                 np.sort(rows[strata < 0]), columns[0], ", not a stratum of the fit", remedy
             )
         return strata
-
-
-def checked_times(times: Any, name: str = "times") -> Floats:
-    try:
-        values = np.atleast_1d(np.array(times, float))
-    except (TypeError, ValueError):
-        values = np.empty(0)
-    if values.ndim != 1 or not len(values) or not np.isfinite(values).all():
-        raise ModelError(f"{name} must be one or more finite numbers, on the scale of the time column.")
-    return values

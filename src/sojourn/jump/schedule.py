@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 
 from sojourn.arrays import Bools, Floats
-from sojourn.errors import DataError, ModelError
+from sojourn.errors import DataError
 from sojourn.jump.graph import BLANK, Graph
 from sojourn.jump.visits import Roles, Visits, read_visits
 from sojourn.records.reading import read_table
 from sojourn.records.table import Table
+from sojourn.records.times import checked_times as given_times
 
 
 def read_subjects(data: Any, graph: Graph, roles: Roles, covariates: list[str]) -> Visits:
@@ -35,13 +36,8 @@ def read_subjects(data: Any, graph: Graph, roles: Roles, covariates: list[str]) 
 
 
 def checked_times(times: Any) -> Floats:
-    try:
-        values = np.unique(np.array(times, float))
-    except (TypeError, ValueError):
-        values = np.empty(0)
-    if not len(values) or not np.isfinite(values).all():
-        raise ModelError(f"times is {times!r}. Give finite numbers, on the time column's scale (years, for dates).")
-    return values
+    """In order, and each once."""
+    return np.unique(given_times(times))
 
 
 def with_times(visits: Visits, times: Floats) -> tuple[Visits, Bools]:

@@ -1,11 +1,12 @@
-"""Times that differ only by rounding are one time: the earliest of them."""
+"""Times as users give them. Those that differ only by rounding are one time: the earliest of them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sojourn.arrays import Floats, Ints
 from sojourn.engine.kernel import kernel
+from sojourn.errors import ModelError
 
 TIME_TOLERANCE = 1.5e-8
 
@@ -60,3 +61,13 @@ def _merge_neighbours(ordered: Floats) -> None:
         if time - previous <= reach:
             ordered[i] = ordered[i - 1]
         previous = time
+
+
+def checked_times(times: Any, name: str = "times") -> Floats:
+    try:
+        values = np.atleast_1d(np.array(times, float))
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if values.ndim != 1 or not len(values) or not np.isfinite(values).all():
+        raise ModelError(f"{name} must be one or more finite numbers, on the time column's scale (years, for dates).")
+    return values

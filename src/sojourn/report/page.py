@@ -23,7 +23,7 @@ from sojourn.plots.jump import subjects_as_fitted
 from sojourn.records.frames import frame_of
 from sojourn.report import figures
 from sojourn.report.markup import Html, embedded, facts, tag, wide
-from sojourn.results.display import details_of, html_table, layout_of
+from sojourn.results.display import counts_of, details_of, html_table, layout_of
 from sojourn.results.export import as_csv
 from sojourn.results.result import Result
 from sojourn.results.saved import replacing
@@ -67,9 +67,8 @@ def _page(model: Any, given: tuple[Any, ...]) -> str:
         tag("title", title),
         tag("style", Html(resources.files(__package__).joinpath("style.css").read_text(encoding="utf-8"))),
     ]
-    counts = ", ".join(f"{count:,} {noun}" for noun, count in result.counts.items())
     links = (tag("a", name, href=f"#{anchor}") for name, anchor in anchors.items())
-    header = tag("header", tag("h1", title), tag("p", counts, class_="aside"), tag("nav", *links))
+    header = tag("header", tag("h1", title), tag("p", counts_of(result), class_="aside"), tag("nav", *links))
     main = tag("main", *(tag("section", tag("h2", name), *sections[name], id=anchors[name]) for name in anchors))
     return "<!doctype html>\n" + tag("html", tag("head", *head), tag("body", header, main), lang="en")
 

@@ -67,6 +67,10 @@ def printable(text: str) -> str:
     return "".join(mark if mark.isprintable() or mark == "\n" else repr(mark)[1:-1] for mark in text)
 
 
+def counts_of(result: Result) -> str:
+    return ", ".join(f"{count:,} {noun}" for noun, count in result.counts.items())
+
+
 def details_of(result: Result) -> dict[str, str]:
     """The details that are single numbers or words."""
     return {
@@ -81,7 +85,6 @@ def p_text(p: Any) -> str:
 
 
 def layout_of(result: Result) -> Layout:
-    counts = ", ".join(f"{count:,} {noun}" for noun, count in result.counts.items())
     facts = [] if result.loglik is None else [f"log-likelihood {result.loglik:.3f}"]
     facts.append("converged" if result.converged else "NOT CONVERGED")
     facts += [f"{name} {value}" for name, value in details_of(result).items()]
@@ -97,7 +100,7 @@ def layout_of(result: Result) -> Layout:
     if lines and not any(line.cells[-2] for line in lines):  # with no errors there are no intervals or p-values
         for cells in [headings, *(line.cells for line in lines)]:
             cells[-4:] = [cells[-3]]
-    return Layout([f"{result.model}: {counts}", *_lines(facts)], headings, groups, notes, zeros)
+    return Layout([f"{result.model}: {counts_of(result)}", *_lines(facts)], headings, groups, notes, zeros)
 
 
 def joined_steps(rows: list[Row]) -> list[Row]:
