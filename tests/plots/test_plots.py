@@ -258,3 +258,17 @@ def test_an_array_that_was_edited_after_the_fit_is_not_taken_for_its_data():
     X[:, 0] /= 10
     with pytest.raises(sj.ModelError, match="needs the data"):
         model.plot.observed_expected()
+
+
+@pytest.mark.parametrize("paths", [10_000, 0])
+def test_a_weight_counts_as_copies_of_a_subject_in_the_check_of_fit(paths, monkeypatch):
+    table = visits().assign(w=lambda rows: np.where(rows.groupby("id").status.transform("last") == "dead", 3, 1))
+    copies = pd.concat([table[table.w > copy].assign(id=table.id + f"/{copy}") for copy in range(3)])
+    expected = liver().fit(copies).plot.observed_expected(component="bili").lines[:6]
+    monkeypatch.setattr("sojourn.plots.jump.PATHS", paths)  # 0 has the shares simulated
+    found = liver(weights="w").fit(table).plot.observed_expected(component="bili").lines
+    for line, other in zip(found[::2], expected[::2], strict=False):
+        times, shares = other.get_data()
+        assert np.interp(times, *line.get_data()) == pytest.approx(shares, abs=0.015 if paths == 0 else 0.005)
+    assert found[1].get_ydata()[0] == pytest.approx(expected[1].get_ydata()[0])
+    assert np.interp(expected[5].get_xdata(), *found[5].get_data()) == pytest.approx(expected[5].get_ydata(), abs=0.03)

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from sojourn.arrays import Floats
+from sojourn.errors import ModelError
 from sojourn.plots.canvas import COLOURS, FONT, GREY, INK, Canvas, describe, inches, literal, plain_log_ticks
 
 POINTS = 201  # on a curve
@@ -39,6 +40,12 @@ class Line(NamedTuple):
 class Panel(NamedTuple):
     title: str
     lines: list[Line]
+
+
+def span_until(begin: float, end: float, until: float | None) -> tuple[float, float]:
+    if until is not None and not begin < until < np.inf:
+        raise ModelError(f"until is {until}, and the curves begin at {begin:g}. Give a later time.")
+    return float(begin), float(end if until is None else until)
 
 
 def axes_for(canvas: Canvas, panels: Sequence[Panel]) -> list[Axes]:

@@ -8,6 +8,9 @@ import polars as pl
 
 from sojourn.arrays import Bools
 from sojourn.errors import DataError
+from sojourn.hazards import opening as hazards
+from sojourn.jump import opening as jump
+from sojourn.jump.state import JumpState
 from sojourn.records.portions import ROW, Portion
 from sojourn.records.reading import read_table
 from sojourn.records.regrouping import draws_of, keys_of
@@ -48,9 +51,8 @@ def for_subject(model: Any, data: Any, subject: Any) -> Any:
 
 def _columns(model: Any) -> list[str]:
     settings, state = model._fit.settings, model._fit.state
-    design = state.blueprint.features if hasattr(state, "blueprint") else state.design
-    names = [*settings._columns, settings.origin, settings.weights, settings.cluster]
-    return list(dict.fromkeys(filter(None, names + (design.table_columns if design else []))))
+    needs = jump.needs_of(settings) if isinstance(state, JumpState) else hazards.needs_of(settings, state)
+    return list(dict.fromkeys(needs.columns))
 
 
 def _large(model: Any, data: Any, columns: list[str]) -> Shelf | None:
@@ -64,8 +66,7 @@ def _large(model: Any, data: Any, columns: list[str]) -> Shelf | None:
 def _some(shelf: Shelf, columns: list[str], subject: str | None, is_kept: Callable[[pl.Series], Bools]) -> Portion:
     """The rows whose subject `is_kept`. With no subjects, each row is one."""
     head = shelf.sample
-    head.require(columns)
-    spelled = {name: head.columns[head.position(name)] for name in columns}
+    spelled = {name: head.columns[head.position(name)] for name in columns if name in head or name == subject}
     pieces = shelf.pieces(list(dict.fromkeys(spelled.values())), SAMPLE_CELLS // len(columns) + 1)
     frames = [(frame := piece()).filter(is_kept(frame[spelled[subject] if subject else ROW])) for piece in pieces]
     if not any(map(len, frames)):

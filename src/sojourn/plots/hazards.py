@@ -8,14 +8,14 @@ import numpy as np
 from matplotlib import ticker
 from msgspec import structs
 
-from sojourn.errors import ModelError, counted
+from sojourn.errors import counted
 from sojourn.hazards.accumulation import Histories
 from sojourn.hazards.calibration import risk_groups
 from sojourn.hazards.checks import HazardRegression
 from sojourn.hazards.exposures import Lag
 from sojourn.hazards.specification import names_in
 from sojourn.plots.canvas import INK, Canvas, chosen, describe
-from sojourn.plots.curves import LEGEND, POINTS, Line, Panel, draw_bands, draw_stacks
+from sojourn.plots.curves import LEGEND, POINTS, Line, Panel, draw_bands, draw_stacks, span_until
 from sojourn.records.cells import spelled
 from sojourn.results.summary import normal_quantile
 
@@ -147,9 +147,7 @@ def span(model: HazardRegression, until: float | None = None) -> tuple[float, fl
     first, last = (times[0], times[-1]) if len(times) else (0.0, model._fit.state.end)
     is_late = model._fit.settings.entry and 0.1 * last < first < last
     begin = first - 1e-3 * (last - first) if is_late or first < 0 else 0.0
-    if until is not None and not begin < until < np.inf:
-        raise ModelError(f"until is {until}, and the curves begin at {begin:g}. Give a later time.")
-    return float(begin), float(until or (last if last > begin else begin + 1))
+    return span_until(begin, last if last > begin else begin + 1, until)
 
 
 def _typical(model: HazardRegression, stratum: str) -> HazardRegression:

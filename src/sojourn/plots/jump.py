@@ -9,7 +9,7 @@ from sojourn.arrays import Floats
 from sojourn.errors import DataError, ModelError, counted
 from sojourn.jump.cohort import Cohort
 from sojourn.jump.exact.blocks import joint_states
-from sojourn.jump.preparation import Reader
+from sojourn.jump.preparation import Reader, cohort_of
 from sojourn.jump.process import JumpProcess
 from sojourn.jump.questions.answering import Answerer
 from sojourn.jump.questions.checks import observed_shares
@@ -20,7 +20,7 @@ from sojourn.jump.questions.subjects import Subjects
 from sojourn.jump.questions.timeline import Query
 from sojourn.jump.state import JumpState
 from sojourn.plots.canvas import Canvas, chosen
-from sojourn.plots.curves import POINTS, Line, Panel, draw_bands, draw_observed, draw_stacks
+from sojourn.plots.curves import POINTS, Line, Panel, draw_bands, draw_observed, draw_stacks, span_until
 from sojourn.plots.effects import short
 from sojourn.plots.network import Arrow, draw_network
 from sojourn.plots.timeline import Lane, draw_timeline
@@ -101,8 +101,10 @@ def observed_expected(canvas: Canvas, model: JumpProcess, data: Any, component: 
         if not (longest := np.quantile(subjects.ends - subjects.begins, 0.9)) > 0:
             raise DataError("Hardly any subject is seen twice in this table, so there is nothing to compare with.")
         times = np.linspace(0, longest, 31)
-        expected = _panels(outcomes, times, _expected(model, subjects.as_at_first_rows().cohort, times, outcomes))
-        observed = _panels(outcomes, times[::3], observed_shares(subjects, times[::3], outcomes)[1])
+        fresh = subjects.as_at_first_rows()
+        cohort = cohort_of(fresh.state.rates, fresh.visits, settings.weights)[0] if settings.weights else fresh.cohort
+        expected = _panels(outcomes, times, _expected(model, cohort, times, outcomes))
+        observed = _panels(outcomes, times[::3], observed_shares(subjects, times[::3], outcomes, cohort.weights)[1])
     canvas.remark("Expected from first rows alone. The living are observed in their last state seen, which lags.")
     draw_observed(canvas, expected, observed, f"{settings.time} since the first row")
 
@@ -150,7 +152,8 @@ def _asked(model: JumpProcess, query: Query, outcomes: Outcomes) -> Floats:
     """(marks after the first, outcomes): the mean chances over the query's subjects."""
     state = model._fit.state
     answerer = Answerer(state, "sampled" if _is_large(state) else "exact", model._fit.settings.random_state)
-    return np.asarray(answerer.ask(query, outcomes, lambda each: each.states[:, 1:], is_share=True)[0].mean(axis=0))
+    chances = answerer.ask(query, outcomes, lambda each: each.states[:, 1:], is_share=True)[0]
+    return np.asarray(np.average(chances, axis=0, weights=query.cohort.weights))
 
 
 def _expected(model: JumpProcess, cohort: Cohort, times: Floats, outcomes: Outcomes) -> Floats:
@@ -216,6 +219,4 @@ def _span(model: JumpProcess, until: float | None) -> tuple[float, float]:
         breaks = np.concatenate([each.breaks for each in state.blueprint.baselines])
         stay = np.exp(-np.median(state.rates.log_baselines(state.vector, np.ones(1))))
         begin, end = min(0.0, 1.5 * breaks.min(initial=0.0)), 1.5 * breaks.max(initial=0.0) or min(2 * stay, 1e9)
-    if until is not None and not begin < until < np.inf:
-        raise ModelError(f"until is {until}, and the curves begin at {begin:g}. Give a later time.")
-    return float(begin), float(end if until is None else until)
+    return span_until(begin, end, until)

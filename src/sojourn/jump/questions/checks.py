@@ -32,13 +32,13 @@ def prevalence(subjects: Subjects, times: Any, outcomes: Outcomes) -> dict[str, 
     times, fresh = _times(subjects, times), subjects.as_at_first_rows()
     query = fresh.future(fresh.begins[:, None] + times, looks_back=False)
     expected = subjects.answerer.ask(query, outcomes, lambda each: each.states[:, 1:], is_share=True)[0].mean(axis=0)
-    counts, observed = observed_shares(subjects, times, outcomes)
+    counts, observed = observed_shares(subjects, times, outcomes, subjects.cohort.weights)
     labels = {name: each._replace(codes=np.tile(each.codes, len(times))) for name, each in outcomes.labels().items()}
     values = {"count": counts.ravel().astype(int), "observed": observed.ravel(), "expected": expected.ravel()}
     return {"time": times.repeat(len(outcomes))} | labels | values
 
 
-def observed_shares(subjects: Subjects, times: Floats, outcomes: Outcomes) -> tuple[Floats, Floats]:
+def observed_shares(subjects: Subjects, times: Floats, outcomes: Outcomes, weights: Floats) -> tuple[Floats, Floats]:
     """Counts and shares, as (times, outcomes). The living are counted in their last state seen.
 
     The shares weigh them by Kaplan and Meier's survival. Plain shares would overstate death, since the dead stay in
@@ -54,18 +54,17 @@ def observed_shares(subjects: Subjects, times: Floats, outcomes: Outcomes) -> tu
         _died(subjects),
     )
     counts, observed = np.zeros((2, len(times), len(outcomes)))
-    curve, falls = _kaplan_meier(length, died, times)
+    curve, falls = _kaplan_meier(length, died, weights, times)
     last_outcomes = outcomes.of(last_seen[:, subjects.last_rows].T)
     for place, time in enumerate(times):
         states = last_seen[:, visits.starts[:-1] + np.add.reduceat(elapsed <= time, visits.starts[:-1]) - 1].T
         is_dead = died & (length <= time)
         alive, drops = curve.survival[place], falls * is_dead
         for view, found, at_last in zip(outcomes.views, outcomes.of(states), last_outcomes, strict=True):
-            living = np.bincount(
-                found[(length >= time) & ~is_dead & (states[:, view] >= 0).all(axis=1)], minlength=len(outcomes)
-            )
-            counts[place] += living + np.bincount(at_last[is_dead], minlength=len(outcomes))
-            observed[place] += alive * living / max(living.sum(), 1) + np.bincount(at_last, drops, len(outcomes))
+            is_living = (length >= time) & ~is_dead & (states[:, view] >= 0).all(axis=1)
+            living = np.bincount(found[is_living], weights[is_living], len(outcomes))
+            counts[place] += np.bincount(np.r_[found[is_living], at_last[is_dead]], minlength=len(outcomes))
+            observed[place] += alive * living / (living.sum() or 1) + np.bincount(at_last, drops, len(outcomes))
         observed[place] *= np.nan if time > length.max() else 1.0
     return counts, observed
 
@@ -73,19 +72,20 @@ def observed_shares(subjects: Subjects, times: Floats, outcomes: Outcomes) -> tu
 def survival_check(subjects: Subjects, times: Any, level: float) -> dict[str, Any]:
     times, length, fresh = _times(subjects, times), subjects.ends - subjects.begins, subjects.as_at_first_rows()
     fitted = survival(fresh, fresh.begins[:, None] + times, None)[0, :, :, 0].mean(axis=0)
-    curve = _kaplan_meier(length, _died(subjects), times)[0]
+    curve = _kaplan_meier(length, _died(subjects), subjects.cohort.weights, times)[0]
     seen = {"kaplan_meier": curve.survival} | curve.bounds(normal_quantile(level))
     seen = {name: np.where(times > length.max(), np.nan, values) for name, values in seen.items()}
     return {"time": times, "at_risk": (length >= times[:, None]).sum(axis=1)} | seen | {"fitted": fitted}
 
 
-def _kaplan_meier(length: Floats, died: Bools, times: Floats) -> tuple[ProductLimit, Floats]:
+def _kaplan_meier(length: Floats, died: Bools, weights: Floats, times: Floats) -> tuple[ProductLimit, Floats]:
     """The curve at `times`, and each subject's share of its fall."""
     distinct, place = np.unique(length, return_inverse=True)
-    at_risk = np.cumsum(np.bincount(place)[::-1])[::-1]
-    whole = ProductLimit.of(np.r_[0, np.bincount(place, died)], np.r_[len(length), at_risk])
+    at_risk = np.cumsum(np.bincount(place, weights)[::-1])[::-1]
+    whole = ProductLimit.of(np.r_[0, np.bincount(place, died * weights)], np.r_[at_risk[0], at_risk])
     passed = distinct.searchsorted(times, "right")
-    return ProductLimit(whole.survival[passed], whole.variance[passed]), (whole.survival[:-1] / at_risk)[place] * died
+    falls = (whole.survival[:-1] / at_risk)[place] * died * weights
+    return ProductLimit(whole.survival[passed], whole.variance[passed]), falls
 
 
 def _died(subjects: Subjects) -> Bools:

@@ -22,7 +22,9 @@ def simulated_shares(state: JumpState, cohort: Cohort, times: Floats, outcomes: 
     rates, parameters, source = state.rates, state.vector, generator(random_state)
     begins = cohort.time[cohort.starts[:-1]]
     net = network(rates, parameters, *cumulative_table(rates, parameters, begins.min(), begins.max() + times[-1]))
-    drawn, counts = np.resize(source.permutation(cohort.n_subjects), PATHS), np.zeros(len(times) * len(outcomes))
+    shuffled, counts = source.permutation(cohort.n_subjects), np.zeros(len(times) * len(outcomes))
+    totals = cohort.weights[shuffled].cumsum()
+    drawn = shuffled[totals.searchsorted((np.arange(PATHS) + 0.5) * totals[-1] / PATHS)]  # in proportion to weight
     for some in slices(PATHS, _PATHS_AT_ONCE):
         own = cohort.subset(drawn[some])
         firsts, size = own.starts[:-1], own.n_subjects
