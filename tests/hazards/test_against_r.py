@@ -13,6 +13,8 @@ from sklearn.base import clone
 import sojourn as sj
 
 REFERENCE = json.loads(Path(__file__).with_name("reference.json").read_text())
+# R's intervals leave the baseline's share unclustered. test_intervals.py checks ours.
+UNCLUSTERED = [name for name in REFERENCE["fits"] if name.startswith(("heart", "veteran"))]
 HEART = {"time": "stop", "entry": "start", "event": "event", "subject": "id", "covariates": "age + year + surgery"}
 
 
@@ -58,17 +60,23 @@ def test_proportionality(case, transform):
     assert_allclose(fit.test_proportionality(data, transform=transform).chi_squared, expected["zph"][transform], 1e-5)
 
 
+@pytest.mark.parametrize("case", UNCLUSTERED, indirect=True)
 def test_pooled_sums_move_the_intervals_little(case):
     fit, _, new, expected = case
     curves = fit.predict_survival(new, expected["times"], level=0.95)
     assert_allclose(np.ravel([curves.lower, curves.upper]), expected["lower"] + expected["upper"], atol=0.005)
 
 
-def test_survival_with_intervals(case, unpooled):
+def test_survival(case):
+    fit, _, new, expected = case
+    assert_allclose(fit.predict_survival(new, expected["times"]).estimate.ravel(), expected["survival"], rtol=1e-5)
+
+
+@pytest.mark.parametrize("case", UNCLUSTERED, indirect=True)
+def test_survival_intervals(case, unpooled):
     fit, data, new, expected = case
     curves = clone(fit).fit(data).predict_survival(new, expected["times"], level=0.95)
-    for ours, name in ((curves.estimate, "survival"), (curves.lower, "lower"), (curves.upper, "upper")):
-        assert_allclose(ours.ravel(), expected[name], rtol=1e-5)
+    assert_allclose(np.ravel([curves.lower, curves.upper]), expected["lower"] + expected["upper"], rtol=1e-5)
 
 
 def test_survival_along_a_path(unpooled):

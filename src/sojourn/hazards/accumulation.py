@@ -1,6 +1,7 @@
 """Cumulative hazards of covariate histories under a fit, with their variances."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from sojourn.arrays import Floats, Ints
 from sojourn.engine.threads import each, slices
+from sojourn.hazards.deviations import Deviations, Slopes
 from sojourn.hazards.smooth import fine_times
 from sojourn.hazards.state import Baseline, HazardState, Smooth
 from sojourn.hazards.tabulation import Curve, tabulated
@@ -21,9 +23,9 @@ class Moving(Protocol):
 
     def __getitem__(self, segments: slice) -> Self: ...
 
-    def cumulative(
-        self, accumulator: "Accumulator", histories: "Histories", times: Floats, with_variance: bool
-    ) -> tuple[Floats, Floats | None]: ...
+    def hazard(self, accumulator: "Accumulator", histories: "Histories", times: Floats) -> Floats: ...
+
+    def slopes(self, accumulator: "Accumulator", histories: "Histories", times: Floats) -> Slopes: ...
 
 
 class Histories(NamedTuple):
@@ -96,22 +98,31 @@ class Accumulator:
         """Where the hazard jumps or changes its slope."""
         return np.unique(np.concatenate([curve.times for curve in self.curves]))
 
+    @property
+    def projections(self) -> int:
+        return 0 if self.errors is None or self.errors.mixing is None else len(self.errors.mixing)
+
+    @property
+    def error_count(self) -> int:
+        """About how many independent errors a prediction has."""
+        own = np.shape(self.errors.root)[-1] if self.errors else 0
+        return own + 2 * self.projections + (self._form.size if self._form else 0)
+
     def cumulative(self, histories: Histories, times: Floats, with_variance: bool) -> tuple[Floats, Floats | None]:
         """(histories, times) arrays. A hazard that never falls; an additive one is held at its highest value so far."""
         grid = self._with_peaks(histories, times) if self.is_additive else times
-        width = np.shape(self.errors.root)[-1] if with_variance and self.errors else 0
-        width += self._form.size if with_variance and self._form else 0
 
         def work(chunk: Histories) -> tuple[Floats, Floats | None]:
-            if chunk.takers is not None:
-                return chunk.takers.cumulative(self, chunk, times, with_variance)
-            hazard = self.raw(chunk, grid)
+            hazard = self.raw(chunk, grid) if chunk.takers is None else chunk.takers.hazard(self, chunk, grid)
             if self.is_additive:
                 hazard = np.maximum.accumulate(np.maximum(hazard, 0), axis=1)[:, np.searchsorted(grid, times)]
-            with np.errstate(over="ignore"):
-                return hazard, self._variance(chunk, times) if with_variance else None
+            if not with_variance:
+                return hazard, None
+            with np.errstate(over="ignore", invalid="ignore"):
+                return hazard, np.maximum(np.nan_to_num(self.deviations(chunk, times).variance(), nan=np.inf), 0)
 
-        hazards, variances = zip(*each(work, histories.chunks(len(grid) + len(times) * width)), strict=True)
+        chunks = histories.chunks(len(grid) + len(times) * self.error_count * with_variance)
+        hazards, variances = zip(*each(work, chunks), strict=True)
         return np.vstack(hazards), np.vstack(variances) if with_variance else None
 
     def raw(self, histories: Histories, times: Floats) -> Floats:
@@ -122,52 +133,54 @@ class Accumulator:
             hazard += own + effect * window.change(curve.clock) if self.is_additive else own * effect
         return histories.summed(hazard)
 
-    def baseline_variance(self, histories: Histories, times: Floats) -> Floats:
-        """The part of the variance that would remain if the coefficients were known."""
-        variance = np.zeros((histories.size, len(times)))
-        for curve in self.curves:
-            own = [
-                (window, 1.0 if self.is_additive else effect)
-                for *_, window, effect in self._windows(histories, times, [curve])
-            ]
-            if curve.baseline.jumps is not None:
-                for window, scale in own:
-                    variance += histories.summed(
-                        scale**2 * window.change(lambda at, c=curve: c.variance_sums[at.astype(int)])
-                    )
-                continue
-            # One error in a rate reaches every segment that it covers, so errors add before they are squared.
-            spreads = sum(np.atleast_3d(scale) * window.change(curve.spreads) for window, scale in own)
-            variance += (histories.summed(np.asarray(spreads)) ** 2).sum(axis=-1)
-        return variance
+    def jump_variance(self, histories: Histories, times: Floats) -> Floats:
+        """The part of the variance that the baseline's jumps would have alone."""
+        variance = np.zeros((len(histories.owner), len(times)))
+        for curve, _, window, effect in self._windows(histories, times):
+            variance += window.change(curve.variance) * (1 if self.is_additive else effect**2)
+        return histories.summed(variance) * (self.errors.event_weight if self.errors else 1.0)
 
-    def _variance(self, histories: Histories, times: Floats) -> Floats:
+    def deviations(self, histories: Histories, times: Floats) -> Deviations:
+        assert self.errors is not None
+        takers = histories.takers
+        slopes = self._slopes(histories, times) if takers is None else takers.slopes(self, histories, times)
+        return Deviations.of(slopes, self.errors)
+
+    def _slopes(self, histories: Histories, times: Floats) -> Slopes:
         assert self.errors is not None
         terms, labels = np.asarray(self.errors.terms, int), np.asarray(self.errors.labels, int)
-        if not labels.size:
-            return self.baseline_variance(histories, times)
-        root = with_zero_row(self.errors.root)
-        matrix, shape = histories.matrix[:, terms], (len(histories.owner), len(times), root.shape[1])
-        gradient, cross = np.zeros(shape), np.zeros(shape if self.is_additive else 0)
+        root, shape = with_zero_row(self.errors.root), (len(histories.owner), len(times))
+        has_cross = self.is_additive and not self.projections
+        gradient, cross, loadings = (
+            np.zeros((*shape, count)) for count in (root.shape[1], root.shape[1] * has_cross, self.projections)
+        )
+        white, matrix, spreads = np.zeros(shape), histories.matrix[:, terms], dict[Curve, Any]()
         for curve, bin, window, effect in self._windows(histories, times):
-            own = centred_times(matrix, self.centre[terms], root[labels[bin]])[:, None]
-            rows = labels[curve.baseline.bins].ravel()
-            drifts = np.asarray(curve.baseline.drifts).T @ root[rows]
-            drift = window.change(lambda at, c=curve, d=drifts: c.between_knots(d, at))
-            if self.is_additive:
-                gradient += own * window.change(curve.clock)[..., None] - drift
+            scale = np.ones((1, 1, 1)) if self.is_additive else effect[..., None]
+            if curve.baseline.jumps is not None:
+                white += scale[..., 0] ** 2 * window.change(curve.variance)
+            else:  # one error in a rate reaches every segment that it covers, so errors add before they are squared
+                spreads[curve] = spreads.get(curve, 0) + scale * window.change(curve.spreads)
+            if self.projections:
+                loadings += scale * window.change(partial(curve.loadings, self.projections))
+            if not labels.size:
+                continue
+            own, rows = (
+                centred_times(matrix, self.centre[terms], root[labels[bin]]),
+                labels[curve.baseline.bins].ravel(),
+            )
+            drift = window.change(partial(curve.between_knots, np.asarray(curve.baseline.drifts).T @ root[rows]))
+            gradient += scale * (
+                own[:, None] * window.change(curve.clock if self.is_additive else curve.hazard)[..., None] - drift
+            )
+            if has_cross:
                 crosses = np.asarray(curve.baseline.crosses).T @ with_zero_row(self.errors.lift)[rows]
-                cross += window.change(lambda at, c=curve, d=crosses: c.between_knots(d, at))
-            else:
-                gradient += effect[..., None] * (own * window.change(curve.hazard)[..., None] - drift)
-        gradient = histories.summed(gradient)
-        other = gradient + 2 * histories.summed(cross) if self.is_additive else gradient
-        return np.maximum(self.baseline_variance(histories, times) + np.einsum("htk,htk->ht", gradient, other), 0)
+                cross += window.change(partial(curve.between_knots, crosses))
+        joined = np.dstack([np.empty((*shape, 0)), *spreads.values()])
+        return Slopes(*map(histories.summed, (white, joined, loadings, gradient, cross)))
 
-    def _windows(
-        self, histories: Histories, times: Floats, curves: list[Curve] | None = None
-    ) -> Iterator[tuple[Curve, int, "_Window", Floats]]:
-        for curve in curves or self.curves:
+    def _windows(self, histories: Histories, times: Floats) -> Iterator[tuple[Curve, int, "_Window", Floats]]:
+        for curve in self.curves:
             for bin in curve.baseline.bins:
                 predictor = centred_times(histories.matrix, self.centre, self.coef[bin]) + histories.offset
                 effect = predictor if self.is_additive else np.exp(np.minimum(predictor, 300))
@@ -222,4 +235,4 @@ def _hull(times: Floats, values: Floats) -> Floats:
 
 def with_zero_row(matrix: Any) -> Floats:
     """So that the label -1 picks zeros."""
-    return np.vstack([matrix, np.zeros(np.shape(matrix)[1])])
+    return np.vstack([matrix, np.zeros(np.shape(matrix)[1])]) if len(matrix) else np.zeros((1, 0))

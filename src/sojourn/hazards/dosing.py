@@ -8,6 +8,7 @@ import polars as pl
 
 from sojourn.arrays import Floats
 from sojourn.errors import DataError, ModelError, listed
+from sojourn.hazards.accumulation import with_zero_row
 from sojourn.hazards.doses import Doses, signals
 from sojourn.hazards.exposures import Lag
 from sojourn.hazards.predictions import Predictive
@@ -70,7 +71,7 @@ class Dosing(Predictive):
         estimate, se = np.where(contrasts != 0, contrasts * coef, 0).sum(axis=1), np.full(len(bins), np.nan)
         if state.errors is not None:
             errors = state.errors[outcome]
-            root = np.vstack([errors.root, np.zeros(np.shape(errors.root)[1])])
+            root = with_zero_row(errors.root)
             for bin in np.unique(bins):
                 spread = contrasts[bins == bin][:, errors.terms] @ root[np.asarray(errors.labels[bin], int)]
                 se[bins == bin] = np.linalg.norm(spread, axis=1)

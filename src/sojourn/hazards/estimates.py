@@ -8,6 +8,7 @@ import numpy as np
 from sojourn.arrays import Floats, Ints
 from sojourn.errors import listed
 from sojourn.hazards.baselines import baseline_of
+from sojourn.hazards.clustering import clustered
 from sojourn.hazards.objective import Objective, Position
 from sojourn.hazards.penalised import PenalisedFit
 from sojourn.hazards.smooth import SmoothProfile
@@ -30,6 +31,7 @@ class Estimates(NamedTuple):
     smooth: list[SmoothProfile]  # likewise, if they are smooth
     details: dict[str, Any]
     fits: list[OutcomeFit] | None = None
+    errors: list[Errors] | None = None
 
     @classmethod
     def unpenalised(cls, study: BaseStudy, fits: list[OutcomeFit], robust: bool) -> "Estimates":
@@ -39,17 +41,22 @@ class Estimates(NamedTuple):
             np.zeros(study.whole.shape, int),
         )
         for k, fit in enumerate(fits):
-            errors, judged = fit.uncertainty.errors(np.eye(fit.loss.size))
+            own_se, judged = fit.uncertainty.errors(np.eye(fit.loss.size))
             coef[k][:, fit.loss.terms] = fit.loss.coef(fit.parameters)
-            se[k][:, fit.loss.terms] = np.append(errors, np.nan)[fit.loss.labels]
+            se[k][:, fit.loss.terms] = np.append(own_se, np.nan)[fit.loss.labels]
             verdicts[k][:, fit.loss.terms] = np.append(judged, 0)[fit.loss.labels]
         pairs = ((fit.loss.objective, fit.loss.at(fit.parameters)) for fit in fits)
         loss, baselines, smooth = _baselines(study, pairs, study.features.factor)
         errors_are = "clustered" if robust else "sandwich" if study.criterion.additive else "model-based"
         factor, converged = study.features.factor, all(fit.converged for fit in fits)
-        return cls(
-            coef * factor, se * factor, verdicts, loss, converged, baselines, smooth, {"errors": errors_are}, fits
-        )
+        errors, parts = [], len(baselines) // len(fits)
+        for k, fit in enumerate(fits):
+            own, mixing = slice(k * parts, (k + 1) * parts), None
+            if robust and converged:
+                baselines[own], mixing = clustered(fit, baselines[own], study.census.stratum_subjects)
+            errors.append(_errors(study, k, fit, mixing))
+        details = {"errors": errors_are}
+        return cls(coef * factor, se * factor, verdicts, loss, converged, baselines, smooth, details, fits, errors)
 
     @classmethod
     def penalised(cls, study: BaseStudy, fit: PenalisedFit) -> "Estimates":
@@ -63,9 +70,6 @@ class Estimates(NamedTuple):
             details["cross_validation"] = {key: values.tolist() for key, values in fit.validation._asdict().items()}
         original, se = coef * study.features.factor + 0.0, np.full(coef.shape, np.nan)
         return cls(original, se, fit.verdicts, loss, fit.solution.converged, baselines, smooth, details)
-
-    def errors(self, study: BaseStudy) -> list[Errors] | None:
-        return None if self.fits is None else [_errors(study, fit) for fit in self.fits]
 
     def rows(self, study: BaseStudy, is_varying: bool) -> list[Row]:
         events, rows = study.roles.events, []
@@ -114,10 +118,10 @@ def _baselines(
     return loss, baselines, smooth
 
 
-def _errors(study: BaseStudy, fit: OutcomeFit) -> Errors:
+def _errors(study: BaseStudy, outcome: int, fit: OutcomeFit, mixing: Floats | None) -> Errors:
     factor = np.zeros(fit.loss.size + 1)
     factor[fit.loss.labels] = study.features.factor[fit.loss.terms]
-    root, lift = fit.uncertainty.root, None
-    if study.criterion.additive:
-        lift = (np.linalg.pinv(root) @ fit.bread).T * factor[:-1, None]
-    return Errors(*map(held, (fit.loss.terms, fit.loss.labels, root * factor[:-1, None], lift)))
+    lift = fit.lift * factor[:-1, None] if study.criterion.additive else None
+    weights, squares = study.census.event_weights[:, outcome]
+    fields = (fit.loss.terms, fit.loss.labels, fit.uncertainty.root * factor[:-1, None], lift, mixing)
+    return Errors(*map(held, (*fields, 1.0 if mixing is None else float(squares / weights))))

@@ -1,6 +1,6 @@
 """The loss of rows in memory, at one point."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,7 @@ import numpy as np
 from sojourn.arrays import Floats, Ints
 from sojourn.hazards.grids import add_by_group
 from sojourn.hazards.losses import AalenFitted, Fitted, RowLoss
-from sojourn.hazards.objective import Position, run_sums
+from sojourn.hazards.objective import Directions, Position, run_sums
 from sojourn.hazards.profiles import Profile, Risks, Sums
 from sojourn.hazards.stretches import in_stretches, suits_stretches
 
@@ -75,10 +75,14 @@ class Fits(Position):
             products += scores[:-1] @ scores[:-1].T
         return products
 
-    def move_variances(self, part: int, directions: Floats, labels: Ints, leverage: Floats) -> Floats:
-        own, fitted = self._pairs[part]
-        moves = self._by_cluster(own, own.loss.surplus(fitted, fitted.profile.moves(directions)))
-        return np.asarray(((moves + leverage.T @ self._cluster_scores(labels)) ** 2).sum(axis=1))
+    def move_products(self, directions: Sequence[Directions | None], labels: Ints) -> Floats:
+        moves = [
+            self._by_cluster(part, part.loss.surplus(fitted, fitted.profile.moves(own(slice(None)))))
+            for (part, fitted), own in zip(self._pairs, directions, strict=False)
+            if own is not None
+        ]
+        scores = np.vstack([*moves, self._cluster_scores(labels)])
+        return scores @ scores.T
 
     def contrast_squares(self) -> Floats:
         out = np.zeros((*self._likelihood.shape[:2], len(self.terms)))

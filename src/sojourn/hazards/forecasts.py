@@ -35,7 +35,9 @@ class Incidence(dict[str, Curves]):
     """The curves of each competing event."""
 
     def to_frame(self, kind: str = "pandas") -> Any:
-        arrays: dict[str, Floats | None] = {f"incidence[{name}]": own.estimate for name, own in self.items()}
+        arrays: dict[str, Floats | None] = {}
+        for name, own in self.items():
+            arrays |= {f"incidence[{name}]": own.estimate, f"lower[{name}]": own.lower, f"upper[{name}]": own.upper}
         return frame_of(next(iter(self.values())).columns(arrays), kind)
 
 

@@ -213,7 +213,7 @@ class HazardModel(Specification):
             baseline_strength=study.details.get("baseline_strength", 0.0),
             drugs=list(study.drugs),
             step=study.step,
-            errors=estimates.errors(study),
+            errors=estimates.errors,
         )
         counts = {"subjects": census.subjects} if settings.subject else {}
         counts |= {"rows": census.rows, "events": int(census.events.sum())}

@@ -6,7 +6,7 @@ one that is held at 0.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol, Self
 
 import numpy as np
@@ -20,6 +20,8 @@ from sojourn.records.scales import Scales
 
 MOST_NEWTON_TERMS = 1_500
 CELLS_IN_MEMORY = 30_000_000
+
+Directions = Callable[[Ints | slice], Floats]  # in a baseline's values; if these are by slot, at the slots asked for
 
 
 class Section(Protocol):
@@ -84,10 +86,16 @@ class Position(ABC):
     def score_products(self, labels: Ints, clustered: bool) -> Floats:
         """The sum of score times score', over the clusters or else over the events."""
 
+    @abstractmethod
+    def move_products(self, directions: Sequence[Directions | None], labels: Ints) -> Floats:
+        """The same over the clusters, for their scores along each part's directions and then in the parameters."""
+
     def move_variances(self, part: int, directions: Floats, labels: Ints, leverage: Floats) -> Floats:
         """The sum of squares over clusters of their score along each direction in the baseline, plus that of their
         parameters' scores times its column of `leverage`."""
-        raise NotImplementedError
+        products = self.move_products([*[None] * part, lambda _: directions], labels)
+        both = np.vstack([np.eye(len(directions)), leverage])
+        return np.maximum((both * (products @ both)).sum(axis=0), 0)
 
     @abstractmethod
     def contrast_squares(self) -> Floats:

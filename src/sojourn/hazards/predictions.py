@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from sojourn.arrays import Floats, Ints
-from sojourn.engine.threads import each
 from sojourn.errors import DataError, ModelError, listed, suggestion
 from sojourn.hazards.accumulation import Accumulator, Histories
 from sojourn.hazards.forecasts import Curves, Incidence, StepFunction
+from sojourn.hazards.incidence import incidences
 from sojourn.hazards.model import HazardModel
 from sojourn.hazards.smoothing import SmoothHazard, default_window, smooth
 from sojourn.hazards.specification import names_in
@@ -53,8 +53,7 @@ class Predictive(HazardModel):
         event, rank: which outcome, if there are several, and which of a subject's events, under `OverEvents`.
         """
         accumulator = self._accumulator(event, rank)
-        if level is not None and accumulator.errors is None:
-            raise ModelError("A penalised fit has no errors, so no intervals. Leave out level, or use refit.")
+        self._require_errors(level)
         with self._working():
             times = checked_times(self.unique_times_ if times is None else times)
             histories, subjects = self._histories(X, given, path, times)
@@ -87,32 +86,27 @@ class Predictive(HazardModel):
         upper, lower = (None if bound is None else np.exp(-bound) for bound in (hazard.lower, hazard.upper))
         return hazard._replace(estimate=np.exp(-hazard.estimate), lower=lower, upper=upper)
 
-    def predict_incidence(self, X: Any, times: Any = None, *, given: Any = None, path: bool = False) -> Incidence:
+    def predict_incidence(
+        self, X: Any, times: Any = None, *, given: Any = None, path: bool = False, level: float | None = None
+    ) -> Incidence:
         """For each competing event, the probability of having had it by each time."""
         settings, state = self._usable()
         if settings.outcomes != "competing":
             raise ModelError('Cumulative incidence needs outcomes = "competing". Otherwise it is 1 - survival.')
+        self._require_errors(level)
         causes = [self._accumulator(name, 1) for name in state.events]
         times = self.unique_times_ if times is None else checked_times(times)
         with self._working():
             histories, subjects = self._histories(X, given, path, times)
-            for cause in causes:
-                cause.prepare(histories, times)
-            # Between these times each cause's share of the hazard is constant, or under smooth baselines nearly so.
-            grid = np.r_[times, state.cuts, *(cause.times for cause in causes)]
-            if causes[0].curves[0].climbs is not None:
-                grid = np.r_[grid, histories.start, histories.stop]
-            grid = np.unique(grid[np.isfinite(grid) & (grid <= times.max())])
-
-            def work(chunk: Histories) -> Floats:
-                hazards = np.array([cause.cumulative(chunk, grid, False)[0] for cause in causes])
-                steps = np.diff(hazards, prepend=0)
-                falls = -np.diff(np.exp(-hazards.sum(axis=0)), prepend=1)
-                shares = steps / np.maximum(steps.sum(axis=0), 1e-300)
-                return np.minimum(np.cumsum(shares * falls, axis=-1)[..., np.searchsorted(grid, times)], 1)
-
-            incidence = np.concatenate(list(each(work, histories.chunks(len(grid)))), axis=1)
-        return Incidence(zip(state.events, (Curves(times, own, subjects=subjects) for own in incidence), strict=True))
+            found = incidences(causes, histories, times, level is not None)
+        if level is not None:  # as for a single cause, whose cumulative hazard this would be
+            rest = np.maximum(1 - found[0], 1e-16)
+            bounds = _bounds(-np.log(rest), found[1] / rest**2, level, causes[0].is_additive)
+            found = np.array(
+                [found[0], np.minimum(-np.expm1(-bounds[0]), found[0]), np.maximum(-np.expm1(-bounds[1]), found[0])]
+            )
+        curves = (Curves(times, *own)._replace(subjects=subjects) for own in found.swapaxes(0, 1))
+        return Incidence(zip(state.events, curves, strict=True))
 
     def predict_survival_function(self, X: Any, return_array: bool = False) -> Any:
         """As scikit-survival's estimators give it: a function for each row, or their values at `unique_times_`."""
@@ -160,7 +154,7 @@ class Predictive(HazardModel):
         times, at_risk = times[jumps > 0], at_risk[jumps > 0]
 
         def sums(edges: Floats) -> tuple[Floats, Floats]:
-            return accumulator.raw(reference, edges)[0], accumulator.baseline_variance(reference, edges)[0]
+            return accumulator.raw(reference, edges)[0], accumulator.jump_variance(reference, edges)[0]
 
         return smooth(sums, window or default_window(times, at_risk), len(times), bandwidth)
 
@@ -179,11 +173,11 @@ class Predictive(HazardModel):
         hazard, variance = accumulator.cumulative(histories, times, level is not None)
         if level is None or variance is None:
             return Curves(times, hazard)
-        reach = normal_quantile(level) * np.sqrt(variance)
-        if accumulator.is_additive:  # the estimate is normal on its own scale, and may be at 0
-            return Curves(times, hazard, np.maximum(hazard - reach, 0), hazard + reach)
-        factor = np.exp(np.minimum(reach / np.maximum(hazard, 1e-300), 300))
-        return Curves(times, hazard, hazard / factor, hazard * factor)
+        return Curves(times, hazard, *_bounds(hazard, variance, level, accumulator.is_additive))
+
+    def _require_errors(self, level: float | None) -> None:
+        if level is not None and self._fit.state.errors is None:
+            raise ModelError("A penalised fit has no errors, so no intervals. Leave out level, or use refit.")
 
     def _accumulator(self, event: str | None, rank: int) -> Accumulator:
         _, state = self._usable()
@@ -278,3 +272,12 @@ class Predictive(HazardModel):
                 np.sort(rows[strata < 0]), columns[0], ", not a stratum of the fit", remedy
             )
         return strata
+
+
+def _bounds(hazard: Floats, variance: Floats, level: float, is_additive: bool) -> tuple[Floats, Floats]:
+    reach = normal_quantile(level) * np.sqrt(variance)
+    if is_additive:  # the estimate is normal on its own scale, and may be at 0
+        return np.maximum(hazard - reach, 0), hazard + reach
+    with np.errstate(over="ignore"):
+        factor = np.exp(np.minimum(reach / np.maximum(hazard, 1e-300), 300))
+        return hazard / factor, hazard * factor

@@ -136,7 +136,8 @@ class Risks(SlotProfile):
         return Tables(at_events, *self._blend(sums, 2))
 
     def moves(self, directions: Floats) -> Tables:
-        return Tables(directions, directions * self.hazard)
+        relief = None if self.ties is None else directions[:, self.ties.slots] * self.ties.sums[1]
+        return Tables(directions, directions * self.hazard, relief)
 
     def increments(self) -> Increments:
         with np.errstate(over="ignore"):

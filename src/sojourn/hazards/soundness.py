@@ -41,6 +41,8 @@ def _errors_are_sound(errors: Errors, n_bins: int, n_terms: int, is_additive: bo
         and _are_below(np.add(errors.labels, 1), len(errors.root) + 1)
         and (np.ndim(errors.root) == 2 or not errors.terms)
         and (not is_additive or _has_shape(errors.lift, *np.shape(errors.root)))
+        and (errors.mixing is None or _has_shape(errors.mixing, len(errors.mixing), len(errors.mixing) + _rank(errors)))
+        and errors.event_weight > 0
     )
 
 
@@ -66,6 +68,8 @@ def _baseline_is_sound(baseline: Baseline, state: HazardState, errors: Errors | 
         and _are_below(knots, size)
         and set(knots) >= {*starts[:-1], *(starts[1:] - 1)}
         and all(_has_shape(each, len(baseline.bins) * len(errors.terms), len(knots)) for each in sums)
+        and (errors.mixing is None or _has_shape(baseline.loadings, size))
+        and _stretches_are_sound(baseline.stretches, errors, size)
     )
 
 
@@ -79,7 +83,16 @@ def _smooth_is_sound(smooth: Smooth, state: HazardState, errors: Errors | None) 
         _has_shape(smooth.parameters, *shape)
         and _has_shape(smooth.roots, *shape, state.form.size)
         and _has_shape(smooth.drifts, *shape, len(smooth.bins) * len(errors.terms))
+        and _stretches_are_sound(smooth.stretches, errors, *shape)
     )
+
+
+def _stretches_are_sound(stretches: Any, errors: Errors, *shape: int) -> bool:
+    return errors.mixing is None or (_has_shape(stretches, *shape) and _are_below(stretches, len(errors.mixing)))
+
+
+def _rank(errors: Errors) -> int:
+    return int(np.shape(errors.root)[-1])
 
 
 def _has_shape(values: Any, *shape: int) -> bool:

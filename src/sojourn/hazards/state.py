@@ -19,7 +19,8 @@ class Baseline(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     Stratum s has the slots from starts[s] to starts[s + 1]; the first is empty and marks where its time begins. In a
     slot the hazard `climbs` evenly and then `jumps`, at its end. `variances` are the jumps' or, if there are none, the
     climbs'. For intervals, `drifts` hold minus the derivative of the cumulative hazard by each bin's coefficients, and
-    `crosses` its covariance with their scores, both as (bins x terms, knots), at the slots that are `knots`.
+    `crosses` its covariance with their scores, both as (bins x terms, knots), at the slots that are `knots`. With
+    clustered errors, a slot's error holds `loadings` times the projection whose number is in `stretches`.
     """
 
     outcome: int
@@ -34,6 +35,8 @@ class Baseline(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     knots: list[int] | None = None
     drifts: list[list[float]] | None = None
     crosses: list[list[float]] | None = None
+    loadings: list[float] | None = None
+    stretches: list[int] | None = None
 
 
 class Smooth(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -44,6 +47,7 @@ class Smooth(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     parameters: list[list[float]]  # (strata, parameters)
     roots: list[list[list[float]]] | None = None  # of each stratum's covariance, given the coefficients
     drifts: list[list[list[float]]] | None = None  # (strata, parameters, bins x terms): minus the derivatives
+    stretches: list[list[int]] | None = None  # with clustered errors, the projection that each column of `roots` is
 
 
 class Errors(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -53,6 +57,8 @@ class Errors(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     labels: list[list[int]]  # (bins, len(terms)); -1 is a coefficient held at 0
     root: list[list[float]]
     lift: list[list[float]] | None = None  # additive models: takes `crosses` to the columns of `root`
+    mixing: list[list[float]] | None = None  # the baselines' projections, from the columns of `root` and further errors
+    event_weight: float = 1.0  # if clustered, the factor by which weights change the variance of the baselines' steps
 
 
 class HazardState(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -97,7 +103,7 @@ def shareable(state: HazardState) -> HazardState:
 
 
 def _of_strata(smooth: Smooth, strata: Bools) -> Smooth:
-    fields = {name: getattr(smooth, name) for name in ("parameters", "roots", "drifts")}
+    fields = {name: getattr(smooth, name) for name in ("parameters", "roots", "drifts", "stretches")}
     return msgspec.structs.replace(
         smooth, **{name: np.asarray(own)[strata] for name, own in fields.items() if own is not None}
     )
@@ -107,7 +113,7 @@ def _slots_of(baseline: Baseline, strata: Bools) -> Baseline:
     sizes = np.diff(baseline.starts)
     slots = np.repeat(strata, sizes)
     changes: dict[str, Any] = {"starts": np.r_[0, np.cumsum(sizes[strata])]}
-    for name in ("times", "at_risk", "events", "variances", "jumps", "climbs"):
+    for name in ("times", "at_risk", "events", "variances", "jumps", "climbs", "loadings", "stretches"):
         if (values := getattr(baseline, name)) is not None and len(values):
             changes[name] = np.asarray(values)[slots]
     if baseline.knots is not None:

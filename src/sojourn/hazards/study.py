@@ -34,6 +34,7 @@ class Census(NamedTuple):
     events: Ints  # of each outcome
     stratum_subjects: Ints
     irregular: int  # subjects' repeated events, and fractional weights: these call for robust errors
+    event_weights: Floats  # (2, outcomes): their sum, and that of their squares
 
     @classmethod
     def of(cls, spells: Spells, roles: Roles, n_strata: int) -> "Census":
@@ -47,7 +48,10 @@ class Census(NamedTuple):
         if roles.weights:
             irregular += int(np.count_nonzero(spells.weight % 1))
         rows, events = int(np.count_nonzero(np.bincount(spells.rows))), np.count_nonzero(spells.events, axis=1)
-        return cls(float(spells.subject_weights.sum()), subjects, rows, events, sizes, irregular)
+        weights = np.array([events, events], float)
+        if roles.weights:
+            weights = np.array([spells.events @ spells.weight**power for power in (1, 2)])
+        return cls(float(spells.subject_weights.sum()), subjects, rows, events, sizes, irregular, weights)
 
 
 class Folds(NamedTuple):

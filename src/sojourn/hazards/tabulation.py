@@ -1,5 +1,8 @@
 """A fitted baseline as a table in which any time can be looked up."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -12,8 +15,9 @@ from sojourn.hazards.state import Baseline, Smooth, held
 class Curve:
     """A `Baseline` as functions of a position: a slot's number, plus the share of the next slot that has passed."""
 
-    def __init__(self, baseline: Baseline, spreads: Floats | None = None) -> None:
-        self.baseline, self._spreads = baseline, spreads
+    def __init__(self, baseline: Baseline, spreads: Floats | None = None, stretches: Any = None) -> None:
+        """The last two are for a smooth baseline: its `spreads` at the end of each slot, and `Smooth.stretches`."""
+        self.baseline, self._spreads, self._stretches = baseline, spreads, stretches
         self.starts, self.times = np.asarray(baseline.starts), np.asarray(baseline.times, float)
         self.climbs = None if baseline.climbs is None else np.append(baseline.climbs, 0.0)
         steps = np.sum([part for part in (baseline.jumps, baseline.climbs) if part is not None], axis=0)
@@ -33,6 +37,10 @@ class Curve:
         return (
             self.sums[slots] if self.climbs is None else self.sums[slots] + (positions - slots) * self.climbs[slots + 1]
         )
+
+    def variance(self, positions: Floats) -> Floats:
+        """Of the jumps, given the coefficients."""
+        return np.asarray(self.variance_sums[positions.astype(int)])
 
     def clock(self, positions: Floats) -> Floats:
         return np.interp(positions, np.arange(len(self.times)), self.times)
@@ -56,6 +64,31 @@ class Curve:
         here, following = self._spreads[slots], self._spreads[np.minimum(slots + 1, len(self.times) - 1)]
         return here + (positions - slots)[..., None] * (following - here)
 
+    def loadings(self, count: int, positions: Floats) -> Floats:
+        """Likewise on an outcome's `count` projections, if its errors are clustered."""
+        slots = positions.astype(int)
+        strata = np.searchsorted(self.starts, slots, side="right") - 1
+        if self._stretches is not None:
+            out = np.zeros((*positions.shape, count))
+            np.put_along_axis(out, np.asarray(self._stretches)[strata], self.spreads(positions), axis=-1)
+            return out
+        running, sizes = self._loading_sums
+        reached = (
+            running[slots]
+            if self.baseline.jumps is not None
+            else np.interp(positions, np.arange(len(running)), running)
+        )
+        sizes = np.pad(sizes, ((0, 0), (0, count - sizes.shape[1])))[strata]
+        return np.clip(reached[..., None] - np.cumsum(sizes, axis=-1) + sizes, 0, sizes)
+
+    @cached_property
+    def _loading_sums(self) -> tuple[Floats, Floats]:
+        """Their running sum, and each stratum's total in each stretch."""
+        loadings, stretches = np.array([self.baseline.loadings], float), np.asarray(self.baseline.stretches)
+        sizes = np.zeros((len(self.starts) - 1, stretches.max() + 1))
+        np.add.at(sizes, (np.repeat(np.arange(len(sizes)), np.diff(self.starts)), stretches), loadings[0])
+        return accumulated(self.starts, loadings)[0], sizes
+
 
 def tabulated(smooth: Smooth, form: AnyBaseline, times: Floats) -> Curve:
     """A smooth baseline, exact at `times`, which are fine enough to integrate between and begin at 0."""
@@ -68,4 +101,6 @@ def tabulated(smooth: Smooth, form: AnyBaseline, times: Floats) -> Curve:
         return Curve(baseline)
     slopes = np.cumsum(slopes, axis=-1).swapaxes(1, 2)
     drifts, spreads = (np.concatenate(slopes @ np.asarray(each, float)) for each in (smooth.drifts, smooth.roots))
-    return Curve(replace(baseline, knots=held(np.arange(climbs.size)), drifts=held(drifts.T)), spreads)
+    return Curve(
+        replace(baseline, knots=held(np.arange(climbs.size)), drifts=held(drifts.T)), spreads, smooth.stretches
+    )

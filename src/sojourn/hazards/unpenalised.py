@@ -71,6 +71,11 @@ class OutcomeFit(NamedTuple):
     bread: Floats  # the inverse of the information
     is_clustered: bool
 
+    @property
+    def lift(self) -> Floats:
+        """(parameters, k): what takes scores to the independent errors that are the columns of the root."""
+        return np.asarray(np.linalg.pinv(self.uncertainty.root, rcond=1e-7) @ self.bread).T
+
 
 def free_labels(study: BaseStudy) -> Ints:
     """A parameter for each term and bin, or one for all the bins of a steady term."""

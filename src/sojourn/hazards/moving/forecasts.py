@@ -6,6 +6,7 @@ import numpy as np
 
 from sojourn.arrays import Floats, Ints
 from sojourn.hazards.accumulation import Accumulator, Histories, centred_times, with_zero_row
+from sojourn.hazards.deviations import Slopes
 from sojourn.hazards.moving.dosage import Dosage
 from sojourn.hazards.moving.timeline import Timeline
 from sojourn.hazards.tabulation import Curve
@@ -21,22 +22,25 @@ class Takers:
     def __getitem__(self, segments: slice) -> "Takers":
         return Takers(self.dosage, self.subject[segments])
 
-    def cumulative(
-        self, accumulator: Accumulator, histories: Histories, times: Floats, with_variance: bool
-    ) -> tuple[Floats, Floats | None]:
+    def hazard(self, accumulator: Accumulator, histories: Histories, times: Floats) -> Floats:
+        return self._sums(accumulator, histories, times, False)[..., 0]
+
+    def slopes(self, accumulator: Accumulator, histories: Histories, times: Floats) -> Slopes:
+        sums, end = self._sums(accumulator, histories, times, True), 2 + accumulator.projections
+        return Slopes(sums[..., 1], sums[..., :0], sums[..., 2:end], sums[..., end:], sums[..., :0])
+
+    def _sums(self, accumulator: Accumulator, histories: Histories, times: Floats, with_variance: bool) -> Floats:
         times, order = np.unique(times, return_inverse=True)
         sums = sum(
             self._increments(accumulator, curve, histories, times, with_variance) for curve in accumulator.curves
         )
-        sums = np.cumsum(sums, axis=1)[:, order]
-        with np.errstate(over="ignore"):
-            return sums[..., 0], sums[..., 1] + (sums[..., 2:] ** 2).sum(axis=-1) if with_variance else None
+        return np.asarray(np.cumsum(sums, axis=1)[:, order])
 
     def _increments(
         self, accumulator: Accumulator, curve: Curve, histories: Histories, times: Floats, with_variance: bool
     ) -> Floats:
         """(histories, times, quantities): what is added since the time before to the hazard and, `with_variance`, to
-        the baseline's variance and to the hazard's gradient along each independent error of the coefficients."""
+        the `Slopes`."""
         (bin,), fixed = curve.baseline.bins, histories.matrix.shape[1]
         coef, centre = accumulator.coef[bin], accumulator.centre
         low, high = (
@@ -57,11 +61,15 @@ class Takers:
         if with_variance and (errors := accumulator.errors) is not None:
             squared = timeline.effects(2 * base, 2 * coef[fixed:], level)
             found.append(timeline.spread(squared, np.array([curve.baseline.variances], float))[0].T)
+            slots = np.arange(len(jumps), dtype=float)
+            if accumulator.projections:
+                loadings = np.diff(curve.loadings(accumulator.projections, slots), axis=0, prepend=0)
+                found.append(timeline.spread(effects, loadings.T)[0].T)
             if len(errors.terms):
                 root = np.zeros((len(coef), np.shape(errors.root)[1]))
                 root[errors.terms] = with_zero_row(errors.root)[np.asarray(errors.labels[bin], int)]
                 drifts = np.asarray(curve.baseline.drifts).T @ root[errors.terms]
-                drifts = np.diff(curve.between_knots(drifts, np.arange(len(jumps), dtype=float)), axis=0, prepend=0)
+                drifts = np.diff(curve.between_knots(drifts, slots), axis=0, prepend=0)
                 own = centred_times(histories.matrix, centre[:fixed], root[:fixed]) - centre[fixed:] @ root[fixed:]
                 moving = np.arange(self.dosage.width)
                 moved = timeline.products(effects, jumps, moving, "none", lambda _, sums, __: sums @ root[fixed:])

@@ -16,7 +16,7 @@ from sojourn.engine.scattered import Scattered
 from sojourn.hazards.criterion import Criterion
 from sojourn.hazards.grids import Axis
 from sojourn.hazards.losses import Exposure
-from sojourn.hazards.objective import Objective, Position, information, run_sums
+from sojourn.hazards.objective import Directions, Objective, Position, information, run_sums
 from sojourn.hazards.profiles import Additive, Profile, Sums
 from sojourn.hazards.streamed.rows import Batch, Levels, Probe, Scoring, Weighed, over_parts
 from sojourn.hazards.streamed.slots import Pooled, Slots
@@ -179,14 +179,19 @@ class Passes(Position):
             for slots, own in zip(self._slots, self._contrast_products(diagonal=False), strict=True):
                 np.add.at(products, np.ix_(*[labels[slots.bins].ravel()] * 2), own)
             return products[:-1, :-1]
-        sums = self._ground.batches.total(self._scoring(labels).products)
-        return sums.table @ sums.table.T if isinstance(sums, Scattered) else sums
+        return self.move_products([], labels)
 
-    def move_variances(self, part: int, directions: Floats, labels: Ints, leverage: Floats) -> Floats:
-        pooled = self._pooled()[1][part]
-        tables = pooled.for_rows(pooled.profile.moves(directions))
-        sums = self._ground.batches.total(partial(self._scoring(labels).variances, part, tables, leverage))
-        return np.asarray((sums.table**2).sum(axis=1)) if isinstance(sums, Scattered) else sums
+    def move_products(self, directions: Sequence[Directions | None], labels: Ints) -> Floats:
+        moves = {
+            part: pooled.for_rows(
+                pooled.profile.moves(own(slice(None) if pooled.runs.firsts is None else pooled.runs.firsts))
+            )
+            for part, (pooled, own) in enumerate(zip(self._pooled()[1], directions, strict=False))
+            if own is not None
+        }
+        scoring = self._scoring(labels, sum(len(each.at_events) for each in moves.values()))
+        sums = self._ground.batches.total(partial(scoring.products, moves))
+        return sums.table @ sums.table.T if isinstance(sums, Scattered) else sums
 
     def contrast_squares(self) -> Floats:
         squares = self._contrast_products(diagonal=True)
@@ -249,10 +254,10 @@ class Passes(Position):
         arguments = [(runs, tables.at_events, diagonal) for _, runs, tables in self._comparisons()]
         return self._pass(Weighed.contrast_products, arguments)
 
-    def _scoring(self, labels: Ints) -> Scoring:
+    def _scoring(self, labels: Ints, moves: int) -> Scoring:
         if count := self._ground.n_clusters:
             self._ground.room.require(
-                24.0 * count * (labels.max(initial=0) + 1), f"{count:,} clusters", "use fewer terms"
+                24.0 * count * (labels.max(initial=0) + 1 + moves), f"{count:,} clusters", "use fewer terms"
             )
         return Scoring(self._probe, self._comparisons(), labels, count)
 

@@ -237,22 +237,15 @@ class Scoring(NamedTuple):
     labels: Ints
     n_clusters: int
 
-    def products(self, batch: Batch) -> Floats | Scattered:
-        """The scores' products or, where clusters span partitions, the scores themselves."""
-        scores = self._scores(batch)
-        return np.dot(scores, scores.T) if batch.cluster_places is None else self._sent(batch, scores)
-
-    def variances(self, part: int, tables: Tables, leverage: Floats, batch: Batch) -> Floats | Scattered:
-        """Likewise for `Position.move_variances`."""
-        scores, rows = self._scores(batch), Weighed(batch, self.probe, part)
-        moves = rows.by_cluster(rows.surplus(*self.parts[part][:2], tables), scores.shape[1]) + leverage.T @ scores
-        return np.asarray((moves**2).sum(axis=1)) if batch.cluster_places is None else self._sent(batch, moves)
-
-    def _scores(self, batch: Batch) -> Floats:
-        scores = np.zeros((self.labels.max(initial=-1) + 2, batch.clusters.max() + 1))
-        for index, arguments in enumerate(self.parts):
-            Weighed(batch, self.probe, index).add_scores(*arguments, self.labels, scores)
-        return scores[:-1]
-
-    def _sent(self, batch: Batch, values: Floats) -> Scattered:
-        return Scattered(self.n_clusters, batch.cluster_places, values)
+    def products(self, moves: dict[int, Tables], batch: Batch) -> Floats | Scattered:
+        """`Position.move_products` or, where clusters span partitions, the scores themselves."""
+        scores, found = np.zeros((self.labels.max(initial=-1) + 2, batch.clusters.max() + 1)), []
+        for index, (levels, runs, tables) in enumerate(self.parts):
+            rows = Weighed(batch, self.probe, index)
+            rows.add_scores(levels, runs, tables, self.labels, scores)
+            if index in moves:
+                found.append(rows.by_cluster(rows.surplus(levels, runs, moves[index]), scores.shape[1]))
+        scores = np.vstack([*found, scores[:-1]])
+        if batch.cluster_places is None:
+            return np.asarray(np.dot(scores, scores.T))
+        return Scattered(self.n_clusters, batch.cluster_places, scores)
