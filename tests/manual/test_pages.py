@@ -7,6 +7,7 @@ import pytest
 from manual.examples import ROOT, run_examples
 
 import sojourn as sj
+from sojourn.cli import main
 
 matplotlib.use("agg")
 pytestmark = pytest.mark.filterwarnings("ignore:Of the events", "ignore:numpy.core", "error:The report lacks")
@@ -18,12 +19,17 @@ def run(tmp_path, monkeypatch):
     return lambda *pages: run_examples(*(ROOT / "docs" / f"{page}.md" for page in pages))
 
 
-def test_the_tutorial_on_visits(run):
-    model = run("tutorial-visits")["model"]
+def test_the_tutorial_on_visits_and_the_pages_that_go_on_from_it(run, capsys):
+    model = run("tutorial-visits", "jump-processes", "jump-questions")["model"]
     for fit in (model, sj.load("liver.json")):
         assert fit.loglik_ == pytest.approx(-1706.67, abs=0.01)  # as msm 1.8.2 gives on the joint states
     recovery, fall = model.summary().query("component == 'albumin' and term == 'bili[high]'").hazard_ratio
     assert recovery < 0.5 and 2 < fall < 2.5 and Path("liver.html").exists()
+    assert Path("years.csv").read_text().startswith("id,expected_time\n")
+    assert main(["simulate", "liver.json", "visits.csv", "--times", "20", "--paths", "--out", "paths.csv"]) == 0
+    capsys.readouterr()
+    assert main(["compare", "liver.toml", "visits.csv", "--pieces", "1", "--folds", "2"]) == 0
+    assert "single chain" in capsys.readouterr().out
 
 
 def test_the_tutorial_on_genes(run):
@@ -40,7 +46,14 @@ def test_the_tutorial_on_outcomes(run):
     assert all((effects[term] > 0).all() for term in ("I(age / 10)", "male", "prior_diabetes", "prior_htn"))
 
 
-@pytest.mark.parametrize("page", ["../README", "plots", "reports", "model-files"])
-def test_a_page_of_reference(run, page, capsys):
+@pytest.mark.parametrize("page", ["../README", "model-files", "hazards", "varying-effects", "exposures", "cox-solvers"])
+def test_a_page_prints_sound_fits(run, page, capsys):
     run(page)
-    assert list(Path().iterdir()) and "NOT CONVERGED" not in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert ", converged" in printed and "NOT CONVERGED" not in printed and "cannot determine" not in printed
+
+
+@pytest.mark.parametrize(("page", "file"), [("plots", "forest.pdf"), ("reports", "estimates.csv")])
+def test_a_page_writes_its_files(run, page, file):
+    run(page)
+    assert Path(file).stat().st_size
