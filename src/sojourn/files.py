@@ -11,6 +11,8 @@ from sojourn.catalogue import MODELS, find
 from sojourn.errors import ModelError, listed, suggestion
 from sojourn.results.saved import read_fit
 
+MAX_MODEL_BYTES = 4 << 20
+
 
 def read_model(path: str | os.PathLike[str]) -> Any:
     """Read a TOML model file as an unfitted estimator."""
@@ -22,7 +24,11 @@ def read_model(path: str | os.PathLike[str]) -> Any:
 def model_settings(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Any]]:
     """The class that a model file names, and its settings, unchecked."""
     with _blaming(path):
-        settings = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_MODEL_BYTES + 1)
+        if len(content) > MAX_MODEL_BYTES:
+            raise ModelError(f"a model file may have {MAX_MODEL_BYTES >> 20} MB. Give the model first, then the data.")
+        settings = tomllib.loads(content.decode("utf-8-sig"))
         if "model" not in settings:
             raise ModelError(f'the first line should name the model, as in model = "..."; use {listed(MODELS)}.')
         if isinstance(exposures := settings.get("exposures"), dict) and isinstance(exposures.get("table"), str):

@@ -6,7 +6,6 @@ from sojourn.checkup.findings import THIN, Checkup
 from sojourn.errors import counted
 from sojourn.jump.description import Description
 from sojourn.jump.evidence import follow_up_notes
-from sojourn.jump.exact.blocks import refuse_large, split
 from sojourn.jump.opening import needs_of
 from sojourn.jump.preparation import Prepared, prepare_new
 from sojourn.jump.visits import read_visits
@@ -35,9 +34,6 @@ def describe(model: Description, table: Table, found: Checkup) -> None:
             found.tables[f"Successive states of {node.name}"] = [["from \\ to", *node.states], *rows]
     found.cautions += _thin_transitions(prepared, bool(model.penalty or model._learners))
     found.cautions += follow_up_notes(prepared.visits, rates.graph)
-    if model.inference == "exact":
-        for members in split(rates.graph, population.known(rates.graph)):
-            refuse_large(rates.graph, members.hidden)
 
 
 def _left_out(model: Description, table: Table, prepared: Prepared) -> dict[str, int]:

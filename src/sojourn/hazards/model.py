@@ -256,6 +256,8 @@ class HazardModel(Specification):
             is_sound(state, len(self._bins), not result.multiplicative)
             and result.multiplicative != settings._criterion.additive
             and (state.form is None) != hasattr(settings, "baseline")
+            and bool(settings.strata or state.strata == [""])
+            and (state.design is None or settings._terms(state.design.names, state.drugs).terms == state.terms)
             and (settings.time is None or len(names_in(settings.event)) == len(state.events))
         )
 

@@ -17,10 +17,7 @@ def is_sound(state: HazardState, n_bins: int, is_additive: bool) -> bool:
         _has_shape(state.coefficients, len(outcomes), n_bins, n_terms)
         and len(state.centre) == n_terms
         and len(state.strata) == len(state.stratum_subjects)
-        and (
-            state.design is None
-            or (state.design.is_sound() and state.design.names == state.terms[: len(state.design.columns)])
-        )
+        and (state.design is None or state.design.is_sound())
         and _are_below(state.undetermined, len(outcomes) * n_bins * n_terms)
         and state.end >= 0 <= state.step
         and _rises(state.cuts)
@@ -55,8 +52,11 @@ def _baseline_is_sound(baseline: Baseline, state: HazardState, errors: Errors | 
         and _rises(starts)
         and np.isin(np.flatnonzero(np.diff(baseline.times) < 0) + 1, starts).all()
         and all(_has_shape(each, size) for each in (baseline.events, baseline.variances, *steps))
+        and min(baseline.variances, default=0) >= 0
+        and (is_additive or np.min(steps, initial=0) >= 0)
         and (baseline.jumps is None) == (state.form is not None)
-        and (baseline.climbs is not None if baseline.jumps is None else len(baseline.at_risk) == size)
+        and len(steps) > 0
+        and len(baseline.at_risk) == (0 if baseline.jumps is None else size)
         and (state.form is None or len(set(np.diff(starts))) <= 1)
     )
     if not is_sound or errors is None:

@@ -13,6 +13,8 @@ from sojourn.optimize.penalties import stem_of
 from sojourn.records.design import Coding, Design, design_of, variables_of
 from sojourn.records.formula import Formula, Term, Variable, parse_formula, uses_rest
 
+MAX_EFFECTS = 50_000
+
 
 def transition_terms(components: Sequence[Component], graph: Graph, shared_formula: Formula) -> list[list[Term]]:
     """Each transition's terms: its formula's, and each parent's own."""
@@ -70,6 +72,11 @@ def lay_effects(
         if formula not in designs:
             designs[formula] = design_of(formula, known)
         design = designs[formula]
+        if len(effects) + len(design.columns) > MAX_EFFECTS:
+            raise ModelError(
+                f"The transitions have more than {MAX_EFFECTS:,} terms between them, shared and fixed ones included. "
+                "List the `transitions` that can happen, or use fewer terms."
+            )
         for name, column in zip(design.names, design.columns, strict=True):
             given, parts = [], []
             for index, part in column:

@@ -18,9 +18,10 @@ from sojourn.jump.codes import with_states
 from sojourn.jump.component import Component
 from sojourn.jump.description import Description
 from sojourn.jump.effects import constrained, covariate_variables, lay_effects, transition_terms
+from sojourn.jump.exact.blocks import refuse_large, split
 from sojourn.jump.graph import BLANK, Graph, check_names
 from sojourn.jump.product import Product
-from sojourn.jump.rates import Rates
+from sojourn.jump.rates import MAX_PARAMETERS, Rates
 from sojourn.jump.schedule import read_subjects
 from sojourn.jump.visits import Visits
 from sojourn.records.design import Design, Sighting, coding_of
@@ -49,6 +50,11 @@ class Outline(NamedTuple):
         if model.chain:
             components = [Product(parts).component(model.chain == "simultaneous jumps")]
         graph = Graph(components)
+        if (count := len(graph.transitions)) > MAX_PARAMETERS:
+            raise ModelError(
+                f"The model has {count:,} transitions, and may have {MAX_PARAMETERS:,} parameters. "
+                "List the `transitions` that can happen."
+            )
         return cls(components, graph, transition_terms(components, graph, model.covariates), parts)
 
     @classmethod
@@ -62,7 +68,12 @@ class Outline(NamedTuple):
         unlisted = [each.name for each in components if each.states is None and not each.thresholds]
         excerpts = data.tables.total(partial(_distinct_cells, unlisted)) if unlisted else ()
         tables = {name: Excerpt.joined(own).table for name, own in zip(unlisted, excerpts, strict=True)}
-        return cls.of(model, [with_states(each, tables.get(each.name, data.sample)) for each in components])
+        outline = cls.of(model, [with_states(each, tables.get(each.name, data.sample)) for each in components])
+        if model.inference == "exact":  # at best, the rows give the path of every component that is fully timed
+            graph = outline.graph
+            for members in split(graph, [i for i, node in enumerate(graph.nodes) if node.fully_timed]):
+                refuse_large(graph, members.hidden)
+        return outline
 
     @property
     def variables(self) -> list[Variable]:

@@ -61,15 +61,15 @@ def _adjusted(terms: list[Term], changes: str) -> list[Term]:
 
 @lru_cache(maxsize=256)
 def _expanded(formula: str) -> tuple[Term, ...]:
+    if formula.count("+") > MAX_EXPANDED_TERMS or _most_terms(formula) > MAX_EXPANDED_TERMS:
+        raise ModelError(
+            f'The formula "{formula[:200]}" could expand to more than {MAX_EXPANDED_TERMS:,} terms. '
+            "Ask for fewer interactions."
+        )
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
 
     try:
-        if _most_terms(formula) > MAX_EXPANDED_TERMS:
-            raise ModelError(
-                f'The formula "{formula[:200]}" could expand to more than {MAX_EXPANDED_TERMS:,} terms. '
-                "Ask for fewer interactions."
-            )
         parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
         parsed = parser.get_terms(formula.strip().removeprefix("~")).root
     except (FormulaicError, SyntaxError, RecursionError, AttributeError, KeyError) as error:
@@ -107,4 +107,7 @@ def _most_terms(formula: str) -> float:
                 operand = terms_until_bracket() if token in "([" else 1.0
         return done + product * (nested * operand + 1) - 1
 
-    return terms_until_bracket()
+    try:
+        return terms_until_bracket()
+    except RecursionError:
+        return float("inf")

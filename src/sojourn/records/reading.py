@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Collection
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import polars as pl
 
@@ -111,5 +111,9 @@ def _unzipped(name: str, raw: bytes) -> bytes:
             chunks.append(chunk)
             # The whole is judged from the part so far, so that too large a file is refused before it fills the memory.
             if len(chunks) >= 4 and len(chunks) * _CHUNK * len(raw) / packed.tell() > MAX_UNZIPPED_BYTES:
-                raise DataError(f"{name} unpacks to more than {MAX_UNZIPPED_BYTES >> 30} GB. Unzip it first.")
+                refuse_unzipping(name)
     return b"".join(chunks)
+
+
+def refuse_unzipping(name: str) -> NoReturn:
+    raise DataError(f"{name} unpacks to more than {MAX_UNZIPPED_BYTES >> 30} GB. Unzip it first.")

@@ -19,7 +19,7 @@ from sojourn.errors import DataError
 from sojourn.records.header import records_of
 from sojourn.records.parquet import PARQUET, ParquetFiles, Span
 from sojourn.records.portions import ROW, Legend, Portion, cells_of
-from sojourn.records.reading import is_text_file, read_table
+from sojourn.records.reading import MAX_UNZIPPED_BYTES, is_text_file, read_table, refuse_unzipping
 from sojourn.records.table import Table
 from sojourn.records.text import layout_of, text_cells
 
@@ -28,6 +28,8 @@ Piece = Callable[[], pl.DataFrame]  # gives a portion's frame
 _SAMPLE_ROWS = 2_000
 _HEAD_BYTES = 1 << 20
 _LINES_IN_A_CELL = 1_000
+_TIGHTEST_GZIP = 1_032
+_MOST_GROWTH = 100  # a gzipped table that is streamed may be of any size, if it is packed as real tables are
 
 
 class Shelf(ABC):
@@ -103,6 +105,10 @@ class TextShelf(Shelf):
             head = self._read(stream, _HEAD_BYTES)
             self._line_bytes = len(head) / max(head.count(b"\n"), 1)
             self.rows = int(head.count(b"\n") * path.stat().st_size / max(file.tell(), 1))
+            if stream is not file and path.stat().st_size > MAX_UNZIPPED_BYTES / _TIGHTEST_GZIP:
+                growth = len(self._read(stream, 32 * _HEAD_BYTES)) / file.tell()
+                if growth > _MOST_GROWTH and growth * path.stat().st_size > MAX_UNZIPPED_BYTES:
+                    refuse_unzipping(str(path))
         self._layout = layout_of(str(path), head, wanted)
         self.legend = Legend(str(path), decimal_comma=self._layout.decimal_comma)
         self.is_divisible = not self._layout.encoding.startswith("utf-16") and self.rows > self._layout.lines_above + 1

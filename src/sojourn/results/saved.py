@@ -46,7 +46,9 @@ def write_fit(path: str | os.PathLike[str], fit: SavedFit) -> None:
 
 def read_fit(path: Path) -> SavedFit:
     try:
-        content = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+        with path.open("rb") as file:  # a table given by mistake may be huge
+            is_json = file.peek().lstrip().startswith(b"{")
+            content = msgspec.json.decode(file.read() if is_json else b"{}", type=dict[str, Any])
         if content.pop("format", None) != FORMAT:
             raise ModelError("this is not a saved fit. Give a file written by `save` or by `sojourn fit --out`.")
         if (version := content.pop("version", None)) != VERSION:
