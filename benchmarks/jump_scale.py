@@ -34,7 +34,7 @@ def measure(name):
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     prepared = prepare_new(model, visits)
     likelihood = Likelihood(prepared.rates, prepared.population)
-    segments, seconds = sum(partition.n_segments for partition in likelihood.partitions), {}
+    segments, seconds = likelihood.shards.total(lambda shard: sum(each.n_segments for each in shard.partitions)), {}
     for threads in "12":
         os.environ["SOJOURN_THREADS"] = threads
         with single_threaded_blas():
