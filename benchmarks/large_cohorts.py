@@ -4,7 +4,6 @@ python benchmarks/large_cohorts.py FOLDER [NAME ...]    The cohorts are made in 
 """
 
 import json
-import os
 import subprocess
 import sys
 import time

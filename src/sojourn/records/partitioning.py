@@ -31,7 +31,7 @@ _SMALL_FILE = 2_000_000  # bytes
 _MOST_ROWS = 150_000  # of a partition; larger ones fall out of the cache
 _LEAST_PARTS_IN_ROOM = 8
 _MOST_AUTOMATIC_BUDGET = 4_000_000_000
-_PARTS_A_PIECE = 3  # rows as they are read take less room than rows at work
+_PARTS_A_PIECE = 8  # rows as they are read take less room than rows at work
 _LEAST_ROOM_FOR_SUMS = 200_000_000
 
 
@@ -109,15 +109,15 @@ def partitioned(data: Any, needs: Needs, means: Means) -> Partitioned | None:
 
     report("Reading")
     if means.client is None:
-        plan, length = _plan(shelf, subject, shelf.rows, row_bytes, room if budget else _automatic(room))
-        tables: Partitions[Table] = plan.portions(shelf.pieces(columns, length))
+        plan = _plan(shelf, subject, shelf.rows, row_bytes, room if budget else _automatic(room))
+        tables: Partitions[Table] = plan.portions(shelf.pieces(columns, _piece_length(plan)))
     else:
         from sojourn.engine.cluster import Cluster
 
         cluster = Cluster(means.client)
         own = room if budget else _automatic(room_within(cluster.memory or room) // 2)
-        plan, length = _plan(shelf, subject, ceil(shelf.rows / len(cluster.workers)), row_bytes, own)
-        tables = _on_workers(cluster, shelf, columns, plan, length)
+        plan = _plan(shelf, subject, ceil(shelf.rows / len(cluster.workers)), row_bytes, own)
+        tables = _on_workers(cluster, shelf, columns, plan)
     if not len(tables):
         raise DataError(f"{sample.name} has no rows. Check that it is the right table.")
     if means.checkpoint is not None:
@@ -133,16 +133,21 @@ def _automatic(room: int) -> int:
     return min(room, _MOST_AUTOMATIC_BUDGET)
 
 
-def _plan(shelf: Shelf, subject: str | None, rows: int, row_bytes: float, room: int) -> tuple[Plan, int]:
-    """With the length of a piece. Parts at work get half of the room, and sums the other half."""
+def _plan(shelf: Shelf, subject: str | None, rows: int, row_bytes: float, room: int) -> Plan:
+    """Parts at work get half of the room, and sums the other half."""
     count = max(1, ceil(rows / max(1, min(_MOST_ROWS, room / _LEAST_PARTS_IN_ROOM / row_bytes))))
     length = max(1, ceil(rows / count))
     place = Place(rows * row_bytes > room, max(2, int(room / 2 / (length * row_bytes))))
-    return Plan(shelf.legend, subject, count, place), length * (min(count, _PARTS_A_PIECE) if subject else 1)
+    return Plan(shelf.legend, subject, count, length, place)
 
 
-def _on_workers(cluster: "Cluster", shelf: Shelf, columns: list[str], plan: Plan, length: int) -> Partitions[Table]:
-    workers = len(cluster.workers)
+def _piece_length(plan: Plan) -> int:
+    """Long, since a Parquet row group is fetched whole for any of its rows; and such that a share is whole pieces."""
+    return ceil(plan.partitions * plan.length / ceil(plan.partitions / _PARTS_A_PIECE))
+
+
+def _on_workers(cluster: "Cluster", shelf: Shelf, columns: list[str], plan: Plan) -> Partitions[Table]:
+    workers, length = len(cluster.workers), _piece_length(plan)
     if isinstance(shelf, DaskShelf):
         frame = shelf.frame[columns]
         if plan.subject:

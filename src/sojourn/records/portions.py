@@ -26,6 +26,20 @@ class Legend(NamedTuple):
     row_names: Sequence[Any] | None = None  # of the whole table, if portions hold only their rows' places in it
 
 
+class Packed(NamedTuple):
+    """A frame whose columns of numbers are arrays, which scratch files store and map without a copy."""
+
+    columns: dict[str, Any]
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> "Packed":
+        is_plain = (each.dtype in (pl.Float64, pl.Int64, pl.Int32) and not each.null_count() for each in frame)
+        return cls({each.name: each.to_numpy() if plain else each for each, plain in zip(frame, is_plain, strict=True)})
+
+    def frame(self) -> pl.DataFrame:
+        return pl.DataFrame([pl.Series(name, column) for name, column in self.columns.items()])
+
+
 class Portion(Table):
     def __init__(self, legend: Legend, frame: pl.DataFrame) -> None:
         self.legend, self.frame, cells = legend, frame, frame.drop(ROW)
@@ -40,7 +54,7 @@ class Portion(Table):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Portion, (self.legend, self.frame), {"_subject": self._subject}
+        return _portion, (self.legend, Packed.of(self.frame)), {"_subject": self._subject}
 
     def refuse(self, rows: Ints, column: str, cause: str, remedy: str) -> None:
         """A count of the other such rows would be this portion's alone."""
@@ -50,6 +64,10 @@ class Portion(Table):
         """Of the cells. It adds over portions, however the rows are dealt."""
         cells = self.frame.cast({pl.Categorical: pl.String, pl.Enum: pl.String})
         return int(cells.hash_rows().cast(pl.Int128).sum())
+
+
+def _portion(legend: Legend, packed: Packed) -> Portion:
+    return Portion(legend, packed.frame())
 
 
 class _RowNames(NamedTuple):

@@ -1,6 +1,6 @@
 """Bringing each subject's rows together."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,8 +9,9 @@ import polars as pl
 
 from sojourn.arrays import Floats, Ints
 from sojourn.engine.partitions import Local, Place
+from sojourn.engine.threads import slices
 from sojourn.records.cells import tidy
-from sojourn.records.portions import Legend, Portion
+from sojourn.records.portions import Legend, Packed, Portion
 from sojourn.records.shelves import Piece
 from sojourn.records.table import Table
 
@@ -35,23 +36,20 @@ class Plan(NamedTuple):
     legend: Legend
     subject: str | None
     partitions: int
+    length: int  # of a partition, in rows
     place: Place
 
     def portions(self, pieces: Iterable[Piece], folder: str | None = None) -> Local[Table]:
-        """Without subjects the pieces stay as they are, and a list of them is read anew at each use."""
+        """Without subjects, the rows keep their order."""
         place = self.place._replace(folder=folder)
         keep = place.keeper()
-        if self.subject is None:
-            groups = [[piece if isinstance(pieces, list) else keep(piece())] for piece in pieces]
-        else:
-            groups = [[] for _ in range(self.partitions)]
-            for piece in pieces:
-                frame = piece()
-                homes = pl.Series("\0home", keys_of(frame[self.subject]) % np.uint64(self.partitions))
-                for (home,), rows in (
-                    frame.with_columns(homes).partition_by(homes.name, include_key=False, as_dict=True).items()
-                ):
-                    groups[home].append(keep(rows))
+        groups: list[list[Callable[[], Packed]]] = [[] for _ in range(self.partitions if self.subject else 0)]
+        for piece in pieces:
+            if self.subject is None:
+                groups += [[keep(Packed.of(rows))] for rows in _evenly_cut(piece(), self.length)]
+            else:
+                for home, rows in _dealt(piece(), self.subject, self.partitions):
+                    groups[home].append(keep(Packed.of(rows)))
         return Local([partial(_joined, self.legend, group) for group in groups if group], place)
 
 
@@ -84,8 +82,19 @@ def _filtered(piece: Piece, subject: str, keys: Ints, are_wanted: bool) -> pl.Da
     return frame.filter(np.isin(keys_of(frame[subject]), keys) == are_wanted) if len(keys) else frame
 
 
-def _joined(legend: Legend, fragments: list[Piece]) -> Table:
-    return Portion(legend, pl.concat([load() for load in fragments], how="vertical_relaxed", rechunk=True))
+def _evenly_cut(frame: pl.DataFrame, length: int) -> list[pl.DataFrame]:
+    return [frame[rows] for rows in slices(frame.height, length) if frame.height]
+
+
+def _dealt(frame: pl.DataFrame, subject: str, count: int) -> Iterator[tuple[int, pl.DataFrame]]:
+    homes = (keys_of(frame[subject]) % np.uint64(count)).astype(np.min_scalar_type(count))
+    frame, sizes = frame[np.argsort(homes, kind="stable")], np.bincount(homes)
+    for home, stop in zip(np.flatnonzero(sizes), np.cumsum(sizes[sizes > 0]), strict=True):
+        yield int(home), frame[int(stop - sizes[home]) : int(stop)]
+
+
+def _joined(legend: Legend, fragments: list[Callable[[], Packed]]) -> Table:
+    return Portion(legend, pl.concat([load().frame() for load in fragments], how="vertical_relaxed", rechunk=True))
 
 
 def _mixed(numbers: pl.Series) -> Any:

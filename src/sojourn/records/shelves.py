@@ -43,7 +43,7 @@ class Shelf(ABC):
 
     @abstractmethod
     def pieces(self, columns: Sequence[str], length: int) -> Iterable[Piece]:
-        """All the rows, about `length` at a time. It is a list if the pieces cost nothing to keep."""
+        """All the rows, about `length` at a time."""
 
 
 def shelf_of(data: Any, wanted: Collection[str]) -> Shelf | None:

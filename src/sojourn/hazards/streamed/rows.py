@@ -11,7 +11,7 @@ from sojourn.engine.scattered import Scattered
 from sojourn.hazards.grids import add_by_group
 from sojourn.hazards.losses import ones
 from sojourn.hazards.profiles import Tables
-from sojourn.hazards.streamed.stencils import OnPieces, Stencils
+from sojourn.hazards.streamed.stencils import OnPieces, Stencils, places_among
 from sojourn.hazards.varying import Block, joined, rows_of
 from sojourn.records.features import Features
 
@@ -212,9 +212,8 @@ class Weighed:
         """Which events are tied, and the place of each among the ties."""
         if not len(ties):
             return np.zeros(len(self.events), bool), np.empty(0, int)
-        slots = self.at_events.places[0]
-        places = np.minimum(np.searchsorted(ties, slots), len(ties) - 1)
-        return (is_tied := ties[places] == slots), places[is_tied]
+        places = places_among(ties, self.at_events.places[0])
+        return (is_tied := places >= 0), places[is_tied]
 
     def _tie_shares(self, levels: Levels, runs: Runs) -> tuple[Ints, Ints, Floats]:
         is_tied, places = self._tied(levels.ties)

@@ -119,6 +119,21 @@ def from_the_end(starts: Ints, table: Floats) -> None:
 
 
 @kernel
+def places_among(listed: Ints, slots: Ints) -> Ints:
+    """Where each slot is in an increasing list, or -1. Each search leaps on from the last, as slots mostly increase."""
+    places, low = np.empty(len(slots), np.int64), 0
+    for i in range(len(slots)):
+        low, leap = low if listed[low] <= slots[i] else 0, 16
+        while low + leap < len(listed) and listed[low + leap] <= slots[i]:
+            low, leap = low + leap, 2 * leap
+        while leap > 1:
+            leap //= 2
+            low += leap * (listed[min(low + leap, len(listed) - 1)] <= slots[i] and low + leap < len(listed))
+        places[i] = low if listed[low] == slots[i] else -1
+    return places
+
+
+@kernel
 def _scatter(values: Floats, places: Ints, factors: Floats, table: Floats) -> None:
     for j in range(len(values)):
         column, sums = values[j], table[j]
