@@ -54,8 +54,8 @@ def fit(
 
     check_outputs([out, report, table, checkpoint], model, data)
     fitted = sojourn.read_model(model)
-    with means(memory, scheduler) as allowed:
-        fitted.fit(data, checkpoint=checkpoint, **allowed)
+    with means(memory, scheduler, checkpoint) as allowed:
+        fitted.fit(data, **allowed)
     if out:
         fitted.save(out)
     if json:
