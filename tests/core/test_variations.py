@@ -115,6 +115,15 @@ def test_text_files(kind, change, tmp_path):
     assert_same_fit(model(kind).fit(written(tmp_path / "t.csv", TEXTS[change](clean(kind)))), kind)
 
 
+@pytest.mark.parametrize("change", TEXTS)
+def test_long_text_files_take_quicker_ways_to_the_same_fit(change, tmp_path, monkeypatch):
+    monkeypatch.setattr("sojourn.records.text._HEAD_BYTES", 400)
+    for module in ("table", "design"):
+        monkeypatch.setattr(f"sojourn.records.{module}.LONG_TABLE", 10)
+    kind = "follow-up"
+    assert_same_fit(model(kind).fit(written(tmp_path / "t.csv", TEXTS[change](clean(kind)))), kind)
+
+
 @pytest.mark.parametrize("change", ["UTF-16", "gzip"])
 def test_standard_input_can_be_read_twice(kind, change, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(TEXTS[change](clean(kind)))))

@@ -78,6 +78,7 @@ class Specification(Estimator[HazardState]):
         self._refuse_mismatches()
         source = self._source(X, y, sample_weight)
         roles = self._roles(source)
+        source.table.read_ahead(self._columns, self.subject)
         covariates = self._covariates_in(source, roles, known)
         ranked = isinstance(self.varying, OverEvents)
         spells, strata, omissions = read_spells(source, roles, covariates.empty_cells(), ranked)

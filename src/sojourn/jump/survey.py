@@ -164,7 +164,11 @@ def _change_times(visits: Visits, component: int) -> Floats:
 def _at_risk(share: float, visits: Visits) -> _Rows:
     at_risk = ~np.roll(visits.is_first, -1)
     is_sampled = visits.spread(visits.draws < share) if share < 1 else np.ones(len(visits), bool)
-    return _Rows(visits.table, {column: rows[at_risk] for column, rows in visits.sources.items()}, is_sampled[at_risk])
+    distinct = {id(rows): rows for rows in visits.sources.values()}  # columns with no empty cell share theirs
+    chosen = {key: rows[at_risk] for key, rows in distinct.items()}
+    return _Rows(
+        visits.table, {column: chosen[id(rows)] for column, rows in visits.sources.items()}, is_sampled[at_risk]
+    )
 
 
 def _sightings(variables: list[Variable], rows: _Rows) -> tuple[list[Sighting], ...]:

@@ -113,6 +113,7 @@ class Visits:
 def read_visits(table: Table, graph: Graph, roles: Roles, covariates: Sequence[str]) -> Visits:
     """Order and merge the rows, and carry covariates forward. A component may have no column."""
     table.require([roles.subject, roles.time, *covariates])
+    table.read_ahead([*(node.name for node in graph.nodes), roles.time, *covariates], roles.subject)
     subject = table.subjects(roles.subject)
     is_dated = table.is_date(roles.time)
     time = table.years(roles.time, roles.day_first) if is_dated else table.numbers(roles.time, "Correct it.")

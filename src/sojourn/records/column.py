@@ -49,7 +49,9 @@ class Column(NamedTuple):
         levels, places = np.unique(self.values.drop_nulls().to_numpy(), return_inverse=True)
         codes = np.full(len(filled), -1, np.int32)
         codes[filled] = places
-        return Labels(codes if self.spellings is None else codes[self.spellings], list(map(spelled, levels.tolist())))
+        return Labels(
+            codes if self.spellings is None else codes.take(self.spellings), list(map(spelled, levels.tolist()))
+        )
 
     def equals(self, value: str) -> "Column":
         """True in the rows that hold the value, or its code."""
@@ -73,19 +75,27 @@ class Column(NamedTuple):
 
 def number_subjects(ids: pl.Series) -> Ints:
     """Number ids from 0 in their order, with -1 for empty. A subject's rows are mostly together, so go by runs."""
-    lengths, ids = ids.rle().struct.unnest()
+    whole = _whole(ids) if ids.dtype == pl.String else ids if ids.dtype.is_integer() else None
+    if whole is not None and len(whole) and not whole.has_nulls() and whole.is_sorted():
+        numbers, ordered = np.zeros(len(whole), np.int64), whole.to_numpy()
+        np.cumsum(ordered[1:] != ordered[:-1], out=numbers[1:])
+        return numbers
+    lengths, ids = (ids if whole is None else whole).rle().struct.unnest()
     ids = ids.cast(pl.Float64).fill_nan(None) if ids.dtype.is_float() else ids
     if not ids.dtype.is_numeric():
         # Ids that are plainly whole numbers sort as numbers, so that a file and its frame give the same folds.
-        whole = _whole(ids) if ids.dtype == pl.String else None
-        whole = _whole(ids := tidy(ids)) if whole is None else whole
+        whole = _whole(ids := tidy(ids))
         ids = ids if whole is None else whole
     return np.repeat(ids.rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1, lengths.to_numpy())
 
 
 def _whole(text: pl.Series) -> pl.Series | None:
-    whole = text.cast(pl.Int64, strict=False)
-    return whole if whole.cast(pl.String).equals(text) else None
+    """The numbers, if each is spelled in its plainest way. Only one that sorts before "1" can have a sign or zeros."""
+    if text.head(100).cast(pl.Int64, strict=False).count() < text.head(100).count():
+        return None
+    whole, doubtful = text.cast(pl.Int64, strict=False), text < "1"
+    is_plain = whole.count() == text.count() and whole.filter(doubtful).cast(pl.String).equals(text.filter(doubtful))
+    return whole if is_plain else None
 
 
 def _plain_numbers(text: pl.Series) -> pl.Series | None:
@@ -98,8 +108,11 @@ def _plain_numbers(text: pl.Series) -> pl.Series | None:
 
 
 def _distinct(raw: pl.Series) -> tuple[pl.Series, Ints]:
-    distinct = raw.drop_nulls().unique().cast(pl.String)
-    spellings = raw.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(len(distinct)).to_numpy()
+    for seen in (raw.gather_every(max(1, len(raw) // 10_000)), raw):  # a sample mostly shows them all
+        distinct = seen.drop_nulls().unique().cast(pl.String)
+        if (coded := raw.cast(pl.Enum(distinct), strict=False)).null_count() == raw.null_count():
+            break
+    spellings = coded.to_physical().cast(pl.Int32).fill_null(len(distinct)).to_numpy()
     return tidy(distinct.extend_constant(None, 1)), spellings
 
 

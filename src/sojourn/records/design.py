@@ -1,19 +1,21 @@
 """Terms as columns of numbers. Levels and knots are fixed once, so that new data is coded as the old was."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import product
+from functools import reduce
+from itertools import compress, product
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from sojourn.arrays import Floats
+from sojourn.arrays import Floats, Ints
+from sojourn.engine import threads
 from sojourn.errors import DataError, ModelError, listed
 from sojourn.records.cells import spelled
 from sojourn.records.formula import Term, Variable, columns_of
 from sojourn.records.portions import Excerpt, Rows, rows_in
-from sojourn.records.table import Table, folded
+from sojourn.records.table import LONG_TABLE, Table, folded
 
 MAX_LEVELS = 1_000
 MAX_ADDED_COLUMNS = 20_000
@@ -62,13 +64,19 @@ class Design(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def matrix(self, table: Table, rows: Rows, length: int) -> Floats:
         """The (length, columns) matrix, in Fortran order. No used cell of `rows` may be empty."""
-        used = {coding for column in self.columns for coding, _ in column}
-        values = {index: _values(self.codings[index], table, rows) for index in sorted(used)}
-        matrix = np.ones((length, len(self.columns)), order="F")
-        for position, column in enumerate(self.columns):
-            for index, part in column:
-                coding, value = self.codings[index], values[index]
-                matrix[:, position] *= value == part if coding.levels else value[:, part] if coding.knots else value
+        used = sorted({coding for column in self.columns for coding, _ in column})
+        mapped: Any = threads.each if length > LONG_TABLE else map
+        values = dict(zip(used, mapped(lambda index: _values(self.codings[index], table, rows), used), strict=True))
+        matrix = np.empty((length, len(self.columns)), order="F")
+
+        def factor(index: int, part: int) -> Any:
+            coding, value = self.codings[index], values[index]
+            return value == part if coding.levels else value[:, part] if coding.knots else value
+
+        def fill(position: int) -> None:
+            matrix[:, position] = reduce(np.multiply, [factor(*pair) for pair in self.columns[position]] or [1])
+
+        list(mapped(fill, range(len(self.columns))))
         return matrix
 
 
@@ -147,7 +155,10 @@ def _coding(variable: Variable, table: Table, rows: Rows) -> Coding:
             raise DataError(f"{table.name}: {variable.text} needs a column that varies. Remove the term.")
         return Coding(variable, knots=(*knots[:1] * 3, *knots, *knots[-1:] * 3))
     codes, levels = table.labels(column)
-    levels = [levels[code] for code in np.flatnonzero(np.bincount(codes[rows_in(column, rows)]))]
+    is_used, is_seen = np.zeros(len(codes), bool), np.zeros(len(levels), bool)
+    is_used[rows_in(column, rows)] = True
+    is_seen[codes[is_used]] = True
+    levels = list(compress(levels, is_seen))
     if len(levels) > MAX_LEVELS:
         raise DataError(
             f"{table.name}: {column} has {len(levels):,} different values ({listed(levels, 3)}), and a factor may "
@@ -183,9 +194,9 @@ def _values(coding: Coding, table: Table, rows: Rows) -> np.ndarray:
         codes, levels = table.labels(column)
         known = {folded(level): i for i, level in enumerate(coding.levels)}
         known |= {level: i for i, level in enumerate(coding.levels)}
-        recoded = np.array([known.get(level, known.get(folded(level), -1)) for level in levels] + [-1])
+        recoded = np.array([known.get(level, known.get(folded(level), -1)) for level in levels] + [-1], np.int16)
         used = rows_in(column, rows)
-        values = recoded[codes[used]]
+        values = _picked(recoded[codes], used)
         remedy = f"Use one of {listed(coding.levels)}, or fit again with this level."
         table.refuse(used[values < 0], column, ", a level that the fit has not seen", remedy)
         return values
@@ -197,10 +208,15 @@ def _values(coding: Coding, table: Table, rows: Rows) -> np.ndarray:
     return BSpline.design_matrix(np.clip(values, coding.knots[0], coding.knots[-1]), coding.knots, 3).toarray()
 
 
+def _picked(values: np.ndarray, rows: Ints) -> np.ndarray:
+    """With no copy, if the rows are the whole table in order."""
+    return values if len(rows) == len(values) > LONG_TABLE and (rows[1:] > rows[:-1]).all() else values[rows]
+
+
 def _computed(variable: Variable, table: Table, rows: Rows) -> Floats:
     def numbers(column: str) -> Floats:
         remedy = f"Correct it or leave the cell empty; if the column holds categories, write C({column})."
-        return table.numbers(column, remedy)[rows_in(column, rows)]
+        return _picked(table.numbers(column, remedy), rows_in(column, rows))
 
     with np.errstate(all="ignore"):
         values: Floats = variable.expression.compute(numbers)

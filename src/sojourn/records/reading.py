@@ -18,7 +18,7 @@ from sojourn.records.cells import spelled
 from sojourn.records.packages import PACKAGES, read_package
 from sojourn.records.parquet import PARQUET, ParquetFiles
 from sojourn.records.table import Table
-from sojourn.records.text import read_text
+from sojourn.records.text import GZIP, read_plain_file, read_text
 from sojourn.records.workbooks import WORKBOOKS, read_workbook
 
 MAX_UNZIPPED_BYTES = 4 << 30
@@ -85,7 +85,7 @@ def _read_path(source: str | os.PathLike[str], wanted: Collection[str]) -> Table
             return read_workbook(path, sheet, wanted)
         if suffix in PACKAGES:
             return read_package(path)
-        return read_text(name, _unzipped(name, path.read_bytes()), wanted)
+        return read_plain_file(path, wanted) or read_text(name, _unzipped(name, path.read_bytes()), wanted)
     except OSError as error:
         raise DataError(f"{name} cannot be read: {error.strerror or error}. Check the path and the file.") from None
     except (EOFError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
@@ -103,7 +103,7 @@ def _piped(stream: Any) -> bytes:
 
 
 def _unzipped(name: str, raw: bytes) -> bytes:
-    if not raw.startswith(b"\x1f\x8b"):
+    if not raw.startswith(GZIP):
         return raw
     packed, chunks = io.BytesIO(raw), []
     with gzip.open(packed) as stream:

@@ -122,7 +122,10 @@ class Covariates:
         columns = [[(i, 0)] for i in range(len(design.codings))]
         if self._plain is not None and design.columns == columns and design.names == self._columns:
             return self._plain, rows
-        return design.matrix(self.source.table, rows, len(rows)), np.arange(len(rows))
+        places = np.arange(len(rows))
+        if len(rows) == len(self.source):  # the table's own order is the quickest to read in
+            rows, places = places, rows
+        return design.matrix(self.source.table, rows, len(rows)), places
 
     def _numeric_frame(self) -> Any:
         """Plain columns of numbers with no empty cell are taken in one piece, which matters when there are many."""

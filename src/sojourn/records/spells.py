@@ -111,7 +111,8 @@ def incomplete_rows(source: Source, roles: Roles, empty_cells: Mapping[str, Bool
     empty = {column: source.holding(column).empty(column) for column in roles.columns if column != roles.subject}
     empty |= {roles.subject: subject < 0} if roles.subject else {}
     reasons = {f"{column} is empty": cells for column, cells in (empty | dict(empty_cells)).items() if cells.any()}
-    return reasons | {f"{roles.weights} is 0": number_column(source, roles.weights, 1.0) == 0}
+    is_void = number_column(source, roles.weights, 1.0) == 0 if roles.weights else np.zeros(len(source), bool)
+    return reasons | {f"{roles.weights} is 0": is_void}
 
 
 def read_spells(
@@ -149,7 +150,9 @@ def read_spells(
     def sorted_or(values: np.ndarray, is_given: object) -> np.ndarray:
         return values[..., rows] if is_given else values[..., : len(rows)]
 
-    subject = _renumbered(subject[rows]) if roles.subject else rows if len(rows) == size else _renumbered(rows)
+    has_repeats = subject.max(initial=-1) + 1 < size
+    subject = subject[rows] if roles.subject else rows
+    subject = subject if len(rows) == size else _renumbered(subject)
     spells = Spells(
         rows,
         entry,
@@ -164,7 +167,7 @@ def read_spells(
         sorted_or(latest, is_counted),
         sorted_or(at_risk, is_counted),
     )
-    if roles.subject:
+    if has_repeats:
         _refuse_overlaps(source, roles, spells)
     counts = Counter({why: int(cells.sum()) for why, cells in reasons.items()})
     return Reading(spells, strata, Omissions(size, len(rows), +counts))
@@ -213,13 +216,13 @@ def number_column(source: Source, column: str | None, default: float) -> Floats:
 
 def read_strata(source: Source, columns: Sequence[str]) -> tuple[Ints, list[str]]:
     """Number the combinations of the columns' levels, and name them."""
-    codes, names = np.zeros(len(source), np.int64), [""]
+    codes, names = np.zeros(len(source), np.int32), [""]
     for position, column in enumerate(columns):
         own, levels = source.holding(column).labels(column)
         levels = ["", *levels]
-        found, codes = np.unique(codes * len(levels) + own + 1, return_inverse=True)
+        found, codes = np.unique(codes * np.int64(len(levels)) + own + 1, return_inverse=True)
         names = [names[code // len(levels)] + ", " * (position > 0) + levels[code % len(levels)] for code in found]
-    return codes.astype(np.int32), names
+    return codes.astype(np.int32, copy=False), names
 
 
 def in_gap_time(spells: Spells, outcome: int, merges: Merges | None = None) -> tuple[Spells, Ints]:

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import numpy as np
 import polars as pl
 
 from sojourn.arrays import Bools, Floats, Ints
+from sojourn.engine import threads
 from sojourn.errors import DataError, counted, suggestion
 from sojourn.records.cells import (
     LIKE_NUMBER,
@@ -22,6 +24,8 @@ from sojourn.records.cells import (
 )
 from sojourn.records.column import Column, Labels, number_subjects
 from sojourn.records.dates import LIKE_DATE, date_readings, typed_dates
+
+LONG_TABLE = 50_000  # rows, from which threads pay
 
 _MICROSECONDS_A_YEAR = 365.25 * 86_400e6
 
@@ -58,6 +62,8 @@ class Table:
         self._subject: str | None = None
         self._fetched: dict[int, pl.Series] = {}
         self._columns: dict[str, Column] = {}
+        self._labels: dict[str, Labels] = {}
+        self._subjects: dict[str, Ints] = {}
         self._positions: dict[str, list[int]] = defaultdict(list)
         for position, column in enumerate(columns):
             self._positions[folded(column)].append(position)
@@ -88,6 +94,19 @@ class Table:
         for column in columns:
             self.position(column)
 
+    def read_ahead(self, columns: Iterable[str], subject: str | None) -> None:
+        """Convert a long table's columns side by side. Any fault waits until its column is asked for."""
+
+        def read(column: str) -> None:
+            with suppress(DataError):
+                if column == subject:
+                    self._numbered(column)
+                elif self.is_text(column):
+                    self.labels(column)
+
+        if len(self) > LONG_TABLE:
+            list(threads.each(read, list(dict.fromkeys(filter(None, [subject, *columns])))))
+
     def place(self, row: int) -> str:
         """Name a row for the start of a message: its file, its number and, once known, its subject."""
         subject = _shown(self.ids(self._subject, np.array([row]))[0]) if self._subject else ""
@@ -112,7 +131,8 @@ class Table:
 
     def empty(self, column: str) -> Bools:
         read = self._read(column)
-        return read.by_row(pl.Series.is_null).to_numpy() if len(read.values) else np.zeros(0, bool)
+        is_empty = read.values.is_null().to_numpy() if read.values.has_nulls() else np.zeros(len(read.values), bool)
+        return is_empty if read.spellings is None else is_empty.take(read.spellings)
 
     def is_text(self, column: str) -> bool:
         """Whether a column has no numbers to give."""
@@ -196,7 +216,9 @@ class Table:
 
     def labels(self, column: str) -> Labels:
         """Categories, in order of value if all are numbers, and of code point otherwise."""
-        return self._read(column).labels()
+        if column not in self._labels:
+            self._labels[column] = self._read(column).labels()
+        return self._labels[column]
 
     def codes_by_label(self, column: str) -> dict[str, str]:
         """What a file with value labels stores for each level."""
@@ -204,7 +226,7 @@ class Table:
 
     def subjects(self, column: str) -> Ints:
         """Number the subjects from 0 in order of their ids, with -1 for empty. Later errors name the subject."""
-        subjects = number_subjects(self.as_written(column))
+        subjects = self._numbered(column)
         self._subject = column
         return subjects
 
@@ -271,6 +293,11 @@ class Table:
             value = self._meant(column)[1]
             self._columns[column] = read if value is None else read.equals(value)
         return self._columns[column]
+
+    def _numbered(self, column: str) -> Ints:
+        if column not in self._subjects:
+            self._subjects[column] = number_subjects(self.as_written(column))
+        return self._subjects[column]
 
     def _unread(self, read: Column, values: pl.Series) -> Ints:
         lost = values.is_null() & read.values.is_not_null()

@@ -3,10 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cache
 from itertools import islice
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -15,6 +16,9 @@ from sojourn.records.cells import EMPTY
 from sojourn.records.header import TITLE_ROWS, find_header, records_of
 from sojourn.records.table import Table
 
+GZIP = b"\x1f\x8b"  # how such a file begins
+
+_HEAD_BYTES = 1 << 20
 _DELIMITERS = ",;\t|"
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
 _SAMPLE_ROWS = 2 * TITLE_ROWS
@@ -64,15 +68,32 @@ def read_text(name: str, raw: bytes, wanted: Collection[str]) -> Table:
         content = raw if layout.encoding.startswith("utf-8") else raw.decode(layout.encoding).encode()
     except UnicodeDecodeError:
         raise _not_text(name) from None
+    as_written = cache(lambda: text_cells(name, content, layout))
+    plain = _plain_cells(content, content, layout)
+    return _table(name, layout, *(as_written() if plain is None else (layout.header, plain)), as_written)
 
-    @cache
-    def as_written() -> tuple[list[str], pl.DataFrame]:
-        return text_cells(name, content, layout)
 
-    try:
-        header, cells = layout.header, _plain_cells(content, layout)
-    except pl.exceptions.PolarsError:
-        header, cells = as_written()
+def read_plain_file(path: Path, wanted: Collection[str]) -> Table | None:
+    """A long, well-formed file in UTF-8, which polars can read with no copy being made. None for any other."""
+    if not path.is_file() or path.stat().st_size < 4 * _HEAD_BYTES:
+        return None
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES).rpartition(b"\n")[0]
+    if not head or head.startswith(GZIP):
+        return None
+    layout = layout_of(name := str(path), head, wanted)
+    if not layout.encoding.startswith("utf-8") or (plain := _plain_cells(path, head, layout)) is None:
+        return None
+    return _table(name, layout, layout.header, plain, cache(lambda: text_cells(name, path.read_bytes(), layout)))
+
+
+def _table(
+    name: str,
+    layout: Layout,
+    header: list[str],
+    cells: pl.DataFrame,
+    as_written: Callable[[], tuple[Any, pl.DataFrame]],
+) -> Table:
     cells, rows = records_of(name, cells, layout.rows_above + 1)
 
     @cache
@@ -106,20 +127,24 @@ def _has_decimal_comma(cells: pl.Series, delimiter: str) -> bool:
     return delimiter == ";" and not cells.str.contains(r"^-?\d+\.\d+$").any()
 
 
-def _plain_cells(content: bytes, layout: Layout) -> pl.DataFrame:
+def _plain_cells(content: bytes | Path, head: bytes, layout: Layout) -> pl.DataFrame | None:
     """The quick way, which a well-formed file allows. Whole numbers stay text, so that the ids 007 and 7 differ."""
-    if re.search(rb'\r[^\n]|[,;\t|] +"', content[: 1 << 16]):
-        raise pl.exceptions.ComputeError("polars would misread this")
+    if re.search(rb'\r[^\n]|[,;\t|] +"', head[: 1 << 16]):  # polars would misread these
+        return None
     kinds: dict[str, pl.DataType] = {str(i): pl.String() for i in range(len(layout.header))}
     kinds |= {str(i): pl.Float64() for i in layout.decimals if not layout.decimal_comma}
-    return pl.read_csv(
-        content,
-        has_header=False,
-        separator=layout.delimiter,
-        skip_lines=layout.lines_above,
-        schema=kinds,
-        truncate_ragged_lines=False,
-    )
+    try:
+        return pl.read_csv(
+            content,
+            has_header=False,
+            separator=layout.delimiter,
+            skip_lines=layout.lines_above,
+            schema=kinds,
+            truncate_ragged_lines=False,
+            glob=False,
+        )
+    except pl.exceptions.PolarsError:
+        return None
 
 
 def text_cells(name: str, content: bytes, layout: Layout) -> tuple[list[str], pl.DataFrame]:

@@ -39,7 +39,7 @@ def merged_times(rows: Ints, entry: Floats, stop: Floats, merges: Merges | None 
     has_entry = len(rows) > 0 and np.isfinite(entry[rows[0]])
     times = stop if len(rows) == len(stop) else stop[rows]
     times = np.concatenate([times, entry[rows]]) if has_entry else times
-    order = np.argsort(times)
+    order = _order(times)
     ordered = times[order]
     (_merge_neighbours if merges is None else merges.apply)(ordered)
     if not has_entry:
@@ -47,6 +47,15 @@ def merged_times(rows: Ints, entry: Floats, stop: Floats, merges: Merges | None 
     times[order] = ordered
     order = order[order < len(rows)]
     return rows[order], times[len(rows) + order], times[order]
+
+
+def _order(times: Floats) -> Ints:
+    """Times in whole days fit in 16 bits, which numpy sorts by counting, several times faster."""
+    if len(times) > 1_000 and not (times[:100] % 1).any():
+        days = times.clip(0, 65_535).astype(np.uint16)
+        if (days == times).all():
+            return np.argsort(days, kind="stable")
+    return np.argsort(times)
 
 
 @kernel
