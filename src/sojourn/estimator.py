@@ -178,6 +178,10 @@ class Estimator(Generic[State]):
 
         return Tags(estimator_type=None, target_tags=TargetTags(required=False), input_tags=InputTags(sparse=True))
 
+    def _is_sound(self) -> bool:
+        """Whether the parts of a loaded state fit together. A model whose kernels index with them must check."""
+        return True
+
     def _state_to_save(self) -> State:
         """A model may keep more in memory than is fit to pass on."""
         return self._fit.state
