@@ -216,7 +216,8 @@ def number_column(source: Source, column: str | None, default: float) -> Floats:
 
 def read_strata(source: Source, columns: Sequence[str]) -> tuple[Ints, list[str]]:
     """Number the combinations of the columns' levels, and name them."""
-    codes, names = np.zeros(len(source), np.int32), [""]
+    codes: Ints = np.zeros(len(source), np.int32)
+    names = [""]
     for position, column in enumerate(columns):
         own, levels = source.holding(column).labels(column)
         levels = ["", *levels]
