@@ -120,11 +120,13 @@ def _emissions(rates: Rates, solution: Solution) -> dict[str, list[Row]]:
     found: dict[str, list[Row]] = {"misclassification": []}
     for choice in rates.emissions.choices:
         node = rates.graph.nodes[choice.node]
-        chances, derivatives = choice.chances(solution.parameters[rates.first_emission :])
+        chances = choice.chances(solution.parameters[rates.first_emission :])[0]
         # Judged on the logit scale, where a probability at 0 or 1 is far away.
-        spread = np.maximum(chances * (1 - chances), 1e-300)
+        own = np.eye(len(chances))
+        others = (1 - own) * chances
+        spread = chances * others.sum(axis=1)
         gradients = np.zeros((len(chances), rates.size))
-        gradients[:, rates.first_emission :][:, choice.span] = derivatives / spread[:, None]
+        gradients[:, rates.first_emission :][:, choice.span] = (own - others / others.sum(axis=1)[:, None])[:, 1:]
         for i, (outcome, judged) in enumerate(zip(choice.outcomes, _judge(solution, gradients), strict=True)):
             row: Row = {"probability": None, "se": None}
             if judged.error is not None:

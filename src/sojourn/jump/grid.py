@@ -9,12 +9,12 @@ FINE = 0.1  # a coarseness that leaves an error under 1e-6 in a probability
 MAX_CELLS = 2_000
 
 
-def time_grid(rates: Rates, parameters: Floats, begin: float, end: float, coarseness: float, parts: int = 1) -> Floats:
+def time_grid(rates: Rates, parameters: Floats, begin: float, end: float, coarseness: float, parts: int = 1, most: int = MAX_CELLS) -> Floats:
     """The cuts strictly between `begin` and `end`: the breaks and, if some baseline is smooth, more.
 
     A step's error is of fifth order in its expected jumps J and the change D of the log rates over it, mostly as
     J^2 D^3 and J^4 D. The cells share the fifth root of that equally, so they crowd at a Weibull's pole.
-    With `parts`, each is divided again.
+    There are about `most` at most. With `parts`, each is divided again.
     """
     breaks = rates.breaks[(begin < rates.breaks) & (rates.breaks < end)]
     if not rates.any_smooth or end <= begin:
@@ -28,7 +28,7 @@ def time_grid(rates: Rates, parameters: Floats, begin: float, end: float, coarse
     change = np.abs(np.diff(logs)).max(axis=0) + np.diff(probes) * (1 + len(breaks)) / (end - begin)
     effort = np.append(0.0, np.cumsum(jumps**0.4 * change**0.6 + 0.3 * jumps**0.8 * change**0.2))
     marks = np.interp([begin, *breaks, end], probes, effort)
-    counts = parts * np.ceil(np.diff(marks) / max(coarseness, effort[-1] / MAX_CELLS)).astype(int)
+    counts = parts * np.ceil(np.diff(marks) / max(coarseness, effort[-1] / most)).astype(int)
     levels = [
         np.linspace(low, high, count + 1)[1:-1] for low, high, count in zip(marks, marks[1:], counts, strict=False)
     ]

@@ -10,12 +10,16 @@ from sojourn.optimize.scaling import Coordinates
 
 # Curvature below this, in whitened coordinates, is a standard error above 10 on the log scale: no information.
 FLAT = 1e-2
+WILD = 50.0  # a distance in those coordinates beyond which rates have lost all meaning
 
 _TOLERANCE = 1e-10  # on the Newton decrement: the squared distance to the optimum, in standard errors
 _STALLED_TOLERANCE = 1e-6  # where rounding error prevents any further progress
 _SAME_HESSIAN = 1e-4  # a step this short changes the curvature by about as small a share
 _STEPS_BETWEEN_HESSIANS = 50
 _MAX_RADIUS = 8.0
+_CREEPING = 1e-3  # a fall in the loss, from one Hessian to the next
+_RUN_OFF = 3.0  # a distance along flat directions
+_SETTLING = 0.1  # a decrement beyond which the Hessian cannot be expected to hold
 _FAR = 10.0  # a decrement above which the last point's curvature says little about the next one's
 
 
@@ -53,7 +57,8 @@ def minimize(
 ) -> Optimum:
     """Descend on cheap curvature and secant updates, and finish on the Hessian itself.
 
-    Parameters with no finite optimum run off until the loss is flat along them, and the rest converge as usual.
+    Parameters with no finite optimum run off until the loss is flat along them, and the rest converge as usual. If they
+    only creep along a valley, they are held where they have got to.
     The Hessian is first taken at the decrement `near`; with much data it is the same over a wide range.
     """
     search = _Search(loss, start, coordinates.basis)
@@ -83,7 +88,8 @@ class _Search:
         self._move(start, loss.evaluate(start, curved=True))
 
     def finish(self, loss: Loss, rounds: int, near: float) -> bool:
-        for _ in range(rounds):
+        origin = self.parameters
+        for left in range(rounds - 1, -1, -1):
             before = self.value
             self.descend(near, _STEPS_BETWEEN_HESSIANS)
             if not self.is_exact:
@@ -98,6 +104,9 @@ class _Search:
                     stalled and self.decrement() < _STALLED_TOLERANCE
                 ):
                     return True
+            is_creeping = left <= 1 or before - self.value < _CREEPING
+            if self._flat_distance(origin) > (_RUN_OFF if is_creeping else WILD) and self._settle():
+                return True
             self.radius, near = max(self.radius, 0.1), _TOLERANCE
             self._try_step()
         return False
@@ -109,6 +118,27 @@ class _Search:
                 return
             report("Fitting", 1 - np.log(decrement / _TOLERANCE) / np.log(1e6 / _TOLERANCE))
             self._try_step()
+
+    def _flat_distance(self, origin: Floats) -> float:
+        way = self.directions.T @ np.linalg.lstsq(self.basis, self.parameters - origin)[0]
+        return float(np.linalg.norm(way[self.sizes <= FLAT]))
+
+    def _settle(self) -> bool:
+        """Converge in the curved directions alone, if that is so near that the Hessian still holds."""
+        curved = self.sizes > FLAT
+        scaled = self.directions[:, curved] / np.sqrt(self.sizes[curved])
+        parameters, value, gradient = self.parameters, self.value, self.gradient
+        for _ in range(8):
+            pull = scaled.T @ gradient
+            if not pull @ pull < _SETTLING:
+                return False
+            if pull @ pull < _STALLED_TOLERANCE / 100:
+                self.parameters, self.value = parameters, value
+                return True
+            parameters = parameters - self.basis @ scaled @ pull
+            point = self.loss.evaluate(parameters, curved=False)
+            value, gradient = point.value, self.basis.T @ point.gradient
+        return False
 
     def _is_near(self, distance: float) -> bool:
         return bool(np.abs(self._damped_step(np.maximum(self.sizes, 1e-100))).max(initial=0.0) < distance)

@@ -23,6 +23,7 @@ from sojourn.optimize.scaling import Coordinates
 
 MAX_ITERATIONS = 3_000
 _TOLERANCE = 1e-8  # on the squared distance to the optimum, in standard errors
+_WINDOW = 25  # extrapolations in which that must fall tenfold, or EM is crawling
 
 
 class Ascent(NamedTuple):
@@ -35,6 +36,7 @@ def ascend(likelihood: Likelihood, start: Floats, coordinates: Coordinates) -> A
     step = Iteration(likelihood, coordinates)
     loss = smoothed(likelihood)
     parameters, longest, basis = start, 1.0, coordinates.basis
+    decrements = []
     while step.count < MAX_ITERATIONS:
         point = loss.evaluate(parameters, curved=True)
         if not np.isfinite(point.value) or point.curvature is None:
@@ -43,6 +45,9 @@ def ascend(likelihood: Likelihood, start: Floats, coordinates: Coordinates) -> A
         decrement = gradient @ np.linalg.solve(curvature + FLAT * np.eye(len(gradient)), gradient)
         if decrement < _TOLERANCE:
             return Ascent(parameters, step.count, True)
+        decrements.append(decrement)
+        if len(decrements) > _WINDOW and min(decrements[-_WINDOW:]) > min(decrements[:-_WINDOW]) / 10:
+            break
         report("Fitting by EM", 1 - np.log(decrement / _TOLERANCE) / np.log(1e6 / _TOLERANCE))
         once = step(parameters)
         twice = step(once)
@@ -74,7 +79,7 @@ class Iteration:
         emissions = self._rates.emissions.tables(parameters[self._rates.first_emission :])
         self._expected = self._regressions.extended(partial(_expectations, parameters, emissions))
         self._readings = self._expected.total(_readings_of)
-        return approach(self, parameters, self._coordinates, decrement=1e-6 * _TOLERANCE)
+        return approach(self, parameters, self._coordinates, decrement=1e-6 * _TOLERANCE, most_steps=8)
 
     def evaluate(self, parameters: Floats, curved: bool) -> Point:
         nuisance = slice(self._rates.first_emission, None)

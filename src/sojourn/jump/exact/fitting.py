@@ -9,13 +9,15 @@ from sojourn.jump.exact.likelihood import Likelihood
 from sojourn.jump.grid import MAX_CELLS, time_grid
 from sojourn.jump.population import Population
 from sojourn.jump.rates import Rates
-from sojourn.optimize.newton import FLAT, Loss, Optimum, approach, minimize
+from sojourn.optimize.newton import FLAT, WILD, Loss, Optimum, approach, minimize
 from sojourn.optimize.prior import WithPrior
 from sojourn.optimize.scaling import Coordinates
 
 _MOST_RESTARTS = 3
+_PATIENCE = 300  # passes, besides those of one Hessian
 _TETHERS = (FLAT / 1000, FLAT / 100)
 _FIRST_COARSENESS = 0.8
+_FIRST_CELLS = 24  # rates that are high where nobody is at risk would call for many, to no purpose
 _STEP_ERROR = 0.01  # of the optimum, in standard errors
 
 
@@ -34,31 +36,36 @@ def smoothed(likelihood: Likelihood) -> Loss:
 
 def find_footing(rates: Rates, population: Population, start: Floats, coordinates: Coordinates) -> Footing:
     """Start a large cohort from a sample's optimum. Shorten smooth baselines' steps until halving changes nothing."""
-    likelihood = Likelihood(rates, population, time_grid(rates, start, *population.span, 2 * _FIRST_COARSENESS))
+    likelihood = Likelihood(rates, population, time_grid(rates, start, *population.span, 2 * _FIRST_COARSENESS, most=_FIRST_CELLS))
     few = likelihood.sample or likelihood
     guess = _computable(few, start)
     if likelihood.sample or rates.any_smooth:
         guess = approach(smoothed(few), guess, coordinates, decrement=0.2 * len(start))
     if not rates.any_smooth:
         return Footing(likelihood, guess)
-    coarseness, scale = _FIRST_COARSENESS, population.weight / few.population.weight
+    coarseness, most, scale = _FIRST_COARSENESS, _FIRST_CELLS, population.weight / few.population.weight
     while True:
-        grid = time_grid(rates, guess, *population.span, coarseness)
+        grid, halves = (time_grid(rates, guess, *population.span, coarseness, parts, most) for parts in (1, 2))
         coarse = Likelihood(rates, few.population, grid)
         guess = approach(smoothed(coarse), guess, coordinates, decrement=0.2 * len(start) if scale > 1 else 0.1)
-        one = coarse.evaluate(guess, curved=True)
-        other = Likelihood(
-            rates, few.population, time_grid(rates, guess, *population.span, coarseness, parts=2)
-        ).evaluate(guess, False)
-        assert one.curvature is not None
-        pull, curvature = (
-            coordinates.basis.T @ (other.gradient - one.gradient),
-            coordinates.basis.T @ one.curvature @ coordinates.basis,
-        )
-        error = float(np.sqrt(scale * pull @ np.linalg.solve(curvature + FLAT * np.eye(len(pull)), pull)))
-        if not error > _STEP_ERROR or len(grid) > MAX_CELLS / 4:
+        error, is_thin = _step_error(coarse, Likelihood(rates, few.population, halves), guess, coordinates.basis, scale)
+        # Rates on their way to infinity would call for ever more cells, and thin data does not repay them.
+        is_wild = np.linalg.norm(np.linalg.lstsq(coordinates.basis, guess - start)[0]) > WILD / 2
+        if not error > _STEP_ERROR * (10 if is_thin else 1) or len(grid) > (_FIRST_CELLS if is_wild else MAX_CELLS / 4):
             return Footing(Likelihood(rates, population, grid) if scale > 1 else coarse, guess, error)
-        coarseness *= np.clip(0.9 * (_STEP_ERROR / error) ** 0.25, 0.3, 0.8)
+        shrink = np.clip(0.9 * (_STEP_ERROR / error) ** 0.25, 0.3, 0.8)
+        coarseness, most = coarseness * shrink, int(most / shrink)
+
+
+def _step_error(coarse: Likelihood, fine: Likelihood, guess: Floats, basis: Floats, scale: float) -> tuple[float, bool]:
+    """How far the finer grid would move the optimum of `scale` times the data, and whether some direction is flat."""
+    one, other = coarse.evaluate(guess, curved=True), fine.evaluate(guess, curved=False)
+    assert one.curvature is not None
+    if not np.isfinite(one.value + other.value):
+        return np.nan, True
+    sizes, turn = np.linalg.eigh(basis.T @ one.curvature @ basis)
+    pull, curved = (other.gradient - one.gradient) @ basis @ turn, sizes > FLAT
+    return float(np.sqrt(scale * np.sum(pull[curved] ** 2 / sizes[curved]))), not curved.all()
 
 
 def maximize(likelihood: Likelihood, guess: Floats, start: Floats, coordinates: Coordinates) -> Optimum:
@@ -68,7 +75,8 @@ def maximize(likelihood: Likelihood, guess: Floats, start: Floats, coordinates: 
     # On the log scale the gradient vanishes as a rate nears 0, even if a higher rate would be better. So whatever ran
     # off is put back, to see whether it runs off again.
     for _ in range(_MOST_RESTARTS):
-        if not best.converged or np.abs(drift := runaway(best, start)).max() < 1:
+        is_spent = likelihood.passes > _PATIENCE + 2 * len(start)
+        if is_spent or not best.converged or np.abs(drift := runaway(best, start)).max() < 1:
             break
         again = minimize(loss, best.parameters - drift, coordinates, most_hessians=4)
         if not again.value < best.value - 1e-4:
