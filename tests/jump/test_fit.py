@@ -48,13 +48,24 @@ def test_continuous_data_gives_events_over_time_at_risk():
     assert values(model, "baseline", "log_rate_se") == pytest.approx(np.sqrt([1 / 2, 1, 1, 1 / 2]), rel=1e-4)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_em_reaches_newtons_optimum(seed):
-    kinds = [["visits", "censored"], ["misclassified"], ["continuous", "onset"], ["visits", "visits"]][seed]
-    model, _, visits = random_cohort(seed, 1000, seed == 3, kinds=kinds, covariates="x", baseline=sj.Piecewise([1.0]))
+@pytest.mark.parametrize(
+    ("seed", "kinds"),
+    [(0, ["visits", "censored"]), (1, ["misclassified"]), (2, ["continuous", "onset"]), (8, ["visits", "visits"])],
+)
+def test_em_reaches_newtons_optimum(seed, kinds):
+    model, _, visits = random_cohort(seed, 1000, seed == 8, kinds=kinds, covariates="x", baseline=sj.Piecewise([1.0]))
     by_em = clone(model).set_params(solver="em").fit(visits)
     assert not any("EM" in note for note in by_em.notes_)
     assert_same_fit(by_em, model.fit(visits), 1e-5)
+
+
+def test_em_hands_a_rate_that_runs_off_to_newtons_method():
+    visits = table("aac", "aaac", "aaaa", "acc", "aaacc")
+    model = one_column("abc", transitions=[("a", "b"), ("b", "c")])
+    with pytest.warns(sj.FitWarning, match="b -> c"):
+        by_em, by_newton = (clone(model).set_params(solver=solver).fit(visits) for solver in ("em", "newton"))
+    assert by_em.to_dict()["em_iterations"] < 500
+    assert by_em.loglik_ == pytest.approx(by_newton.loglik_, abs=1e-4)
 
 
 def test_an_unseen_first_state_is_estimated():

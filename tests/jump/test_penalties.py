@@ -68,3 +68,18 @@ def test_the_graph_is_learned_and_refitted(tmp_path):
     assert {title(row)[0] for row in model.to_dict()["coefficients"]} == {"u", "v"}
     model.save(tmp_path / "fit.json")
     assert sj.load(tmp_path / "fit.json").predict(visits, ahead=[1]).equals(known.predict(visits, ahead=[1]))
+
+
+@pytest.mark.parametrize("inference", ["exact", "sampled"])
+def test_an_adaptive_penalty_spares_the_real_effect_and_drops_more_noise(inference):
+    people = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 6)), columns=[f"z{i}" for i in range(6)])
+    model = sj.JumpProcess([sj.Component("u", ["a", "b"])], covariates=list(people.columns), inference=inference)
+    visits = model.assume({"u": 0.4}, {"u: a -> b": {"z0": 0.8}}, data=people).simulate(people, [1, 2, 3])
+    whole, plain, adaptive, tuned = (
+        values(model.set_params(penalty=penalty).fit(visits))
+        for penalty in (None, sj.Lasso(0.1), sj.Lasso(0.1, adaptive=True), sj.Lasso(adaptive=True))
+    )
+    assert abs(adaptive[0] - whole[0]) < abs(plain[0] - whole[0]) / 3
+    assert np.count_nonzero(adaptive) == 1
+    assert tuned[0] == pytest.approx(whole[0], abs=0.08)
+    assert np.abs(tuned[1:]).sum() < np.abs(whole[1:]).sum() / 2

@@ -37,6 +37,10 @@ class Description:
     def _refuse_mismatches(self) -> None:
         if self.penalty and self.solver == "em":
             raise ModelError('solver = "em" takes no penalty. Leave `solver` out.')
+        if self.penalty and self.penalty.weights == "data":
+            raise ModelError(
+                'JumpProcess cannot derive weights = "data" for a penalty. Give numbers, or use `adaptive`.'
+            )
         if self.chain and self._learners:
             raise ModelError('A single chain has no parents to learn. Remove parents = "auto".')
         if self.chain and self.measured_at_death:

@@ -9,7 +9,9 @@ FINE = 0.1  # a coarseness that leaves an error under 1e-6 in a probability
 MAX_CELLS = 2_000
 
 
-def time_grid(rates: Rates, parameters: Floats, begin: float, end: float, coarseness: float, parts: int = 1, most: int = MAX_CELLS) -> Floats:
+def time_grid(
+    rates: Rates, parameters: Floats, begin: float, end: float, coarseness: float, parts: int = 1, most: int = MAX_CELLS
+) -> Floats:
     """The cuts strictly between `begin` and `end`: the breaks and, if some baseline is smooth, more.
 
     A step's error is of fifth order in its expected jumps J and the change D of the log rates over it, mostly as

@@ -22,19 +22,15 @@ Arc = tuple[int, int]  # (parent, child)
 class Sparsity(NamedTuple):
     """The penalty is norm(scale * parameters)."""
 
-    norm: Norm
+    penalty: Penalty
+    layout: Layout
     scale: Floats
-    penalised: Bools
     arcs: dict[Arc, list[int]]  # the parameters of each arc that may drop out
 
     @classmethod
     def of(cls, problem: Problem, penalty: Penalty, learners: list[int] | None = None) -> "Sparsity":
         """A group is one term of one component, over all its transitions. With `learners`, it is an arc into one."""
         rates = problem.rates
-        if penalty.adaptive or penalty.weights == "data":
-            raise ModelError(
-                'JumpProcess does not take a penalty that is adaptive or has weights = "data". Unset that.'
-            )
         effects = {rates.index_of(effect): effect for effect in reversed(rates.free_effects)}
         indices = sorted(effects)
         weights, scale, keys = np.zeros(rates.size), np.ones(rates.size), list[object](range(rates.size))
@@ -56,8 +52,22 @@ class Sparsity(NamedTuple):
             elif learners is not None:
                 weights[index] = 0.0
         numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-        norm = penalty.norm(Layout(weights, np.array([numbers[key] for key in keys])))
-        return cls(norm, scale, weights > 0, dict(sorted(arcs.items())))
+        layout = Layout(weights, np.array([numbers[key] for key in keys]))
+        return cls(penalty, layout, scale, dict(sorted(arcs.items())))
+
+    @property
+    def norm(self) -> Norm:
+        return self.penalty.norm(self.layout)
+
+    @property
+    def penalised(self) -> Bools:
+        return self.layout.weights > 0
+
+    def adapted(self, loss: Slope, subjects: float, null: Floats, strength: float) -> "Sparsity":
+        """Eased on the weights that a first fit at `strength` finds large, beside their errors at the `null` fit."""
+        first, information = Path(loss, subjects, self, null).solve(strength)[0], loss.evaluate(null, True).curvature
+        assert information is not None
+        return self._replace(layout=self.layout._replace(pilot=(first * np.sqrt(np.diag(information)))[None, None]))
 
     def in_use(self, parameters: Floats) -> Bools:
         return ~self.penalised | (parameters != 0)
@@ -92,7 +102,7 @@ class Path:
     """Minimises loss / subjects + strength * penalty, each time from the last solution."""
 
     def __init__(self, loss: Slope, subjects: float, sparsity: Sparsity, start: Floats) -> None:
-        self._scale = scale = sparsity.scale
+        self.sparsity, scale = sparsity, sparsity.scale
 
         def slope(coef: Floats) -> tuple[float, Floats]:
             point = loss.evaluate(coef / scale, curved=False)
@@ -112,4 +122,4 @@ class Path:
 
     def solve(self, strength: float, tolerance: float = 1e-7) -> tuple[Floats, bool]:
         solution = self._solver.solve(strength, tolerance)
-        return solution.coef.ravel() / self._scale, solution.converged
+        return solution.coef.ravel() / self.sparsity.scale, solution.converged

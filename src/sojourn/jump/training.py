@@ -64,7 +64,7 @@ def with_learned_parents(model: Description, prepared: Prepared, remarks: Remark
     sparsity, arcs = Sparsity.of(request.problem, penalty, [names.index(name) for name in model._learners]), []
     if sparsity.arcs:
         losses = inference_for(model, rates, prepared.population, _SELECTION_PASSES).losses(request, penalty.folds)
-        selected = select(request.problem, losses, sparsity, penalty, refit=True)
+        selected = select(request.problem, losses, sparsity, refit=True)
         for (parent, child), own in sparsity.arcs.items():
             stability = float(np.mean([uses[own].any() for uses in selected.in_folds]))
             is_kept = bool(selected.parameters[own].any())

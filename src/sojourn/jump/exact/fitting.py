@@ -36,7 +36,9 @@ def smoothed(likelihood: Likelihood) -> Loss:
 
 def find_footing(rates: Rates, population: Population, start: Floats, coordinates: Coordinates) -> Footing:
     """Start a large cohort from a sample's optimum. Shorten smooth baselines' steps until halving changes nothing."""
-    likelihood = Likelihood(rates, population, time_grid(rates, start, *population.span, 2 * _FIRST_COARSENESS, most=_FIRST_CELLS))
+    likelihood = Likelihood(
+        rates, population, time_grid(rates, start, *population.span, 2 * _FIRST_COARSENESS, most=_FIRST_CELLS)
+    )
     few = likelihood.sample or likelihood
     guess = _computable(few, start)
     if likelihood.sample or rates.any_smooth:

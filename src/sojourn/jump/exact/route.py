@@ -26,13 +26,7 @@ def fit(request: Request) -> tuple[Solution, float]:
         details["step_error"] = footing.step_error
     if penalty := model.penalty:
         sparsity = Sparsity.of(problem, penalty)
-        selected = select(
-            problem,
-            _losses(request, footing, penalty.folds * (penalty.strength == "cv")),
-            sparsity,
-            penalty,
-            refit=False,
-        )
+        selected = select(problem, _losses(request, footing, request.n_folds), sparsity, refit=False)
         details |= selected.details()
         guess, converged, n_shrunk = (
             selected.parameters,
@@ -47,7 +41,7 @@ def fit(request: Request) -> tuple[Solution, float]:
 
         guess, details["em_iterations"], arrived = ascend(likelihood, guess, coordinates)
         if not arrived:
-            remarks.notes.append("EM was still crawling at its last iteration, so Newton's method finished the fit.")
+            remarks.notes.append("EM was crawling, so Newton's method finished the fit.")
     optimum = maximize(likelihood, guess, start, coordinates)
     parameters, uncertainty, roughness = optimum.parameters, None, rates.roughness()
     if converged and optimum.converged:

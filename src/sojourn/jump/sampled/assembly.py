@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from operator import itemgetter, methodcaller
+from operator import attrgetter, itemgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ import numpy as np
 from sojourn.arrays import Floats
 from sojourn.engine.partitions import Partitions
 from sojourn.jump.exact.fitting import exact_loglik
+from sojourn.jump.inference import sweep_updates
 from sojourn.jump.population import Party, Population
 from sojourn.jump.rates import Rates
-from sojourn.jump.sampled.ensemble import Ensemble, Moments, Size
+from sojourn.jump.sampled.ensemble import Ensemble, Moments
 from sojourn.jump.sampled.midpoint import midpoint_model
 from sojourn.jump.sampled.sampler import Sampler
 
@@ -27,7 +28,8 @@ class Assembly:
         sampler = Sampler(rates, parameters, population.span, population.known(rates.graph))
         seeded = population.parties.paired(source.spawn(len(population.parties)))
         self._ensembles: Partitions[Ensemble] = seeded.mapped(partial(_ensemble, sampler))
-        self.size: Size = self._ensembles.total(methodcaller("size"))
+        self.n_units: int = self._ensembles.total(attrgetter("n_units"))
+        self.updates = sweep_updates(rates, population)
         self._rounds = self._rounds_run = 0
 
     def moments(self, parameters: Floats, n_unscored: int, n_scored: int) -> Moments:

@@ -24,11 +24,6 @@ _MOST_JOINT_PARAMETERS = 250  # beyond this, noise in the entries between compon
 _COUPLINGS = 5
 
 
-class Size(NamedTuple):
-    units: int
-    updates: int  # of one component over one interval, in one sweep of both chains
-
-
 class Moments(NamedTuple):
     """By columns, which are each component's own parameters in turn. Blocks are each one's square, flat, in turn."""
 
@@ -54,10 +49,7 @@ class Ensemble:
         n_units = len(self._owner)
         self._spans = slices(n_units, max(1, _UPDATES_A_TASK * n_units // max(units.code.size, 1))) if n_units else []
         self._chains = [Chains(self._sampler, some_units(units, span), 2, source) for span in self._spans]
-        self._size, self._is_joint = (
-            Size(n_units, 2 * (len(units.time) - n_units) * len(rates.graph.nodes)),
-            is_joint(rates),
-        )
+        self.n_units, self._is_joint = n_units, is_joint(rates)
         self._blocks = _Blocks(self._sampler.wiring.column_start, self._sampler.wiring.moment_start)
 
     def copy(self) -> "Ensemble":
@@ -65,9 +57,6 @@ class Ensemble:
         twin = copy(self)
         twin._chains = list(map(copy, self._chains))
         return twin
-
-    def size(self) -> Size:
-        return self._size
 
     def moments(self, parameters: Floats, n_unscored: int, n_scored: int) -> Moments:
         values, blocks = self._sampler.values(parameters), self._blocks

@@ -7,6 +7,7 @@ import numpy as np
 
 from sojourn.arrays import Floats
 from sojourn.jump.exact.fitting import find_footing, smoothed
+from sojourn.jump.inference import WORK
 from sojourn.jump.problem import Problem
 from sojourn.jump.sampled.assembly import Assembly
 from sojourn.jump.sampled.ensemble import Moments
@@ -18,7 +19,6 @@ from sojourn.optimize.prior import WithPrior
 # Monte Carlo errors as shares of the standard errors. Their root mean square is brought to ENOUGH, which takes as many
 # sweeps in a large model as in a small one; the largest to AIM, if that is within WORK. Above TOLERABLE is no estimate.
 AIM, ENOUGH, TOLERABLE = 0.06, 0.1, 0.5
-WORK = 1e7  # updates of one component over one interval
 _PATIENCE = 300, 4_000  # the sweeps of each chain after which to give up: as many as take 4 WORK, within these bounds
 _LEAST_POOLED = 16
 _GROWTH = 4  # a round adds this fraction of the sweeps so far
@@ -56,8 +56,8 @@ def climb(
 
     parameters' `precision` parameters / 2 is taken from the log-likelihood. A `rough` climb ends once that is so.
     """
-    groups, (n_units, updates) = groups_of(problem), assembly.size
-    patience = np.clip(4 * WORK / max(updates, 1), *_PATIENCE)
+    groups, n_units, updates = groups_of(problem), assembly.n_units, assembly.updates
+    patience = np.clip(4 * WORK / updates, *_PATIENCE)
     pools: list[Local | None] = [None] * len(groups)
     parameters, spent = start, 0
     while True:

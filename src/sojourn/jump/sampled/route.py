@@ -9,11 +9,11 @@ from sojourn.engine.random import generator
 from sojourn.engine.threads import add
 from sojourn.jump.estimates import Solution
 from sojourn.jump.exact.fitting import runaway
-from sojourn.jump.inference import Request
+from sojourn.jump.inference import WORK, Request
 from sojourn.jump.population import Population
 from sojourn.jump.rates import Rates
 from sojourn.jump.sampled.assembly import Assembly
-from sojourn.jump.sampled.fitting import TOLERABLE, WORK, Estimate, MStep, climb, midpoint_fit, positive_information
+from sojourn.jump.sampled.fitting import TOLERABLE, Estimate, MStep, climb, midpoint_fit, positive_information
 from sojourn.jump.sampled.sampler import own_parameters
 from sojourn.jump.selection import Losses, Split, select
 from sojourn.jump.sparsity import Path, Sparsity
@@ -92,7 +92,7 @@ def losses(request: Request, n_folds: int) -> Losses:
     gradients = [np.bincount(columns, part.gradient, rates.size).astype(float) for part in parts]
     gradient = sum(gradients) - roughness @ centre
     # One fold's own information is too noisy, so each takes its share of the whole.
-    information = positive_information(problem, add(parts), everyone.size.units, length)
+    information = positive_information(problem, add(parts), everyone.n_units, length)
     splits = []
     for fold, own in zip(folds, gradients, strict=False):
         share = fold.weight / population.weight
@@ -114,9 +114,9 @@ def _estimate(request: Request) -> tuple[Assembly, Estimate, Sparsity | None]:
     start = None
     if penalty := model.penalty:
         sparsity, strength = Sparsity.of(problem, penalty), penalty.strength
-        if strength == "cv":
-            selected = select(problem, losses(request, penalty.folds), sparsity, penalty, refit=False)
-            start, strength = selected.parameters, selected.strength
+        if strength == "cv" or penalty.adaptive:
+            selected = select(problem, losses(request, request.n_folds), sparsity, refit=False)
+            start, sparsity, strength = selected.parameters, selected.sparsity, selected.strength
             request.remarks.details |= selected.details()
         request.remarks.details["strength"] = strength
         m_step = _penalised_step(problem.population.weight, sparsity, strength)
@@ -133,4 +133,4 @@ def _penalised_step(subjects: float, sparsity: Sparsity, strength: float) -> MSt
 
 
 def _sweeps_for(assembly: Assembly, work: float, least: int) -> int:
-    return int(np.clip(work / max(assembly.size.updates, 1), least, 200))
+    return int(np.clip(work / assembly.updates, least, 200))

@@ -14,7 +14,7 @@ from sojourn.jump.rates import Rates
 from sojourn.jump.sampled.layout import NUDGE, NUDGED, Links, Values, Wiring
 from sojourn.jump.sampled.midpoint import conditions
 
-_COARSENESS = 0.15  # of the steps that stand for smooth baselines
+_COARSENESS, _MOST_CELLS = 0.15, 300  # of the steps that stand for smooth baselines
 
 
 class Sampler:
@@ -25,7 +25,11 @@ class Sampler:
     ) -> None:
         self.rates, self._known, self._unwatched, (begin, end) = rates, known, unwatched, span
         self.grid = np.concatenate(
-            [[begin], time_grid(rates, parameters, begin, end, _COARSENESS), [end if end > begin else end + 1]]
+            [
+                [begin],
+                time_grid(rates, parameters, begin, end, _COARSENESS, most=_MOST_CELLS),
+                [end if end > begin else end + 1],
+            ]
         )
 
     def values(self, parameters: Floats, coupling: float = 1.0) -> Values:
