@@ -81,6 +81,11 @@ CASES = {
 }
 
 
+@pytest.fixture(scope="module", autouse=True)
+def libraries_are_loaded():
+    cox(covariates="log(id + 1)")()
+
+
 @pytest.fixture(params=CASES)
 def case(request, tmp_path):
     make, words = CASES[request.param]

@@ -46,7 +46,9 @@ def test_the_tutorial_on_outcomes(run):
     assert all((effects[term] > 0).all() for term in ("I(age / 10)", "male", "prior_diabetes", "prior_htn"))
 
 
-@pytest.mark.parametrize("page", ["../README", "model-files", "hazards", "varying-effects", "exposures", "cox-solvers"])
+@pytest.mark.parametrize(
+    "page", ["../README", "first-model", "model-files", "hazards", "varying-effects", "exposures", "cox-solvers"]
+)
 def test_a_page_prints_sound_fits(run, page, capsys):
     run(page)
     printed = capsys.readouterr().out

@@ -21,7 +21,9 @@ def baseline_of(
     if factor is not None:
         factor = np.tile(np.where(factor > 0, factor, 1.0)[position.terms], len(part.bins))[:, None]
     if isinstance(profile, SmoothProfile):
-        return _smooth_of(profile, outcome, part.bins, None if factor is None else position.drifts(index) / factor)
+        is_kept = np.repeat(stratum_subjects >= FEWEST_POOLED, np.shape(profile.parameters)[1])
+        drifts = None if factor is None else position.drifts(index) * is_kept / factor
+        return _smooth_of(profile, outcome, part.bins, drifts)
     assert isinstance(profile, SlotProfile)
     baseline, slots = _rates(profile, part, outcome) if isinstance(axis, Pieces) else _jumps(profile, part, outcome)
     if factor is None:
