@@ -16,7 +16,7 @@ from timing import print_row
 import sojourn as sj
 from sojourn.engine.cluster import Cluster
 
-TENTHS = {"jump": 2, "cox-days": 5, "cox-untied": 5}
+TENTHS = {"jump": 2, "cox-days": 10, "cox-untied": 10}
 
 
 def traffic(fit):
@@ -24,11 +24,11 @@ def traffic(fit):
     submit, results, counts = Cluster._submit, Cluster.results, {"rounds": 0, "sent": 0, "received": 0}
 
     def counting_submit(cluster, share, job):
-        counts["rounds"] += 1 / len(cluster.workers)
         counts["sent"] += len(cloudpickle.dumps(job)) / len(cluster.workers) / 1e6
         return submit(cluster, share, job)
 
     def counting_results(cluster, shares, job):
+        counts["rounds"] += 1
         for result in results(cluster, shares, job):
             counts["received"] += len(pickle.dumps(result)) / len(cluster.workers) / 1e6
             yield result
@@ -36,7 +36,7 @@ def traffic(fit):
     Cluster._submit, Cluster.results = counting_submit, counting_results
     fit()
     Cluster._submit, Cluster.results = submit, results
-    return round(counts["rounds"]), counts["sent"], counts["received"]
+    return counts["rounds"], counts["sent"], counts["received"]
 
 
 def measure(root, name, workers):

@@ -74,13 +74,15 @@ class Cluster:
     def started(self, makers: Sequence[Callable[..., Local[Part]]], inputs: Sequence[Any]) -> "Remote[Part]":
         """A share for each worker, made from its inputs, which may hold futures, and the worker's own folder."""
         shares = [Share(each, worker) for each, worker in zip(inputs, self.workers, strict=False)]
-        return Remote(self, self.made(shares, [_Starter(maker) for maker in makers]))
+        return Remote(self, self.awaited(self.changed(shares, [_Starter(maker) for maker in makers])))
 
-    def made(self, shares: Sequence[Share], steps: Sequence[Callable[[Any], Any]]) -> list[Share]:
+    def changed(self, shares: Sequence[Share], steps: Sequence[Callable[[Any], Any]]) -> list[Share]:
         with self._watching():
-            made = [share._replace(future=self._submit(share, step)) for share, step in zip(shares, steps, strict=True)]
-            found = [self._submit(share, _whereabouts) for share in made]
-            return [Share(share.future, *each.result()) for share, each in zip(made, found, strict=True)]
+            return [share._replace(future=self._submit(share, step)) for share, step in zip(shares, steps, strict=True)]
+
+    def awaited(self, shares: Sequence[Share]) -> list[Share]:
+        pairs = zip(shares, self.results(shares, _whereabouts), strict=True)
+        return [Share(share.future, *found) for share, found in pairs]
 
     def results(self, shares: Sequence[Share], job: Callable[[Any], Other]) -> Iterator[Other]:
         with self._watching():
@@ -126,27 +128,30 @@ class Remote(Partitions[Part]):
         return add(self._cluster.results(self._shares, methodcaller("total", work)))
 
     def mapped(self, work: Callable[[Part], Other]) -> "Remote[Other]":
-        return self._derived("mapped", [work] * len(self._shares))
+        return self._derived(self._cluster.awaited(self._changed("mapped", [work] * len(self._shares))))
 
     def extended(self, work: Callable[[Part], Other]) -> "Remote[tuple[Part, Other]]":
-        return self._derived("extended", [work] * len(self._shares))
+        return self._derived(self._cluster.awaited(self._changed("extended", [work] * len(self._shares))))
 
     def viewed(self, work: Callable[[Part], Other]) -> "Remote[Other]":
-        return self._derived("viewed", [work] * len(self._shares))
+        return self._derived(self._changed("viewed", [work] * len(self._shares)))
 
     def paired(self, values: Sequence[Other]) -> "Remote[tuple[Part, Other]]":
-        return self._derived("paired", self._dealt(values))
+        return self._derived(self._changed("paired", self._dealt(values)))
 
     def where(self, kept: Sequence[bool]) -> "Remote[Part]":
-        return self._derived("where", self._dealt(kept))
+        pairs = zip(self._changed("where", dealt := self._dealt(kept)), dealt, strict=True)
+        return self._derived([share._replace(length=sum(own)) for share, own in pairs])
 
     def _dealt(self, values: Sequence[Any]) -> list[Any]:
         ends = accumulate((share.length for share in self._shares), initial=0)
         return [values[start:stop] for start, stop in pairwise(ends)]
 
-    def _derived(self, method: str, arguments: list[Any]) -> "Remote[Any]":
-        steps = [methodcaller(method, argument) for argument in arguments]
-        derived: Remote[Any] = Remote(self._cluster, self._cluster.made(self._shares, steps))
+    def _changed(self, method: str, arguments: list[Any]) -> list[Share]:
+        return self._cluster.changed(self._shares, [methodcaller(method, argument) for argument in arguments])
+
+    def _derived(self, shares: list[Share]) -> "Remote[Any]":
+        derived: Remote[Any] = Remote(self._cluster, shares)
         derived.journal = self.journal
         return derived
 
