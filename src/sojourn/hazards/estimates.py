@@ -18,6 +18,9 @@ from sojourn.hazards.unpenalised import OutcomeFit
 from sojourn.optimize.uncertainty import Verdict
 from sojourn.results.result import Row
 
+_RUN_OFF = 10.0  # a log hazard ratio for one standard deviation
+_SEPARATES = "no finite estimate: it separates the events from the others at risk"
+
 
 class Estimates(NamedTuple):
     """The arrays have the shape (outcomes, bins, terms). An error that does not exist is NaN."""
@@ -88,11 +91,15 @@ class Estimates(NamedTuple):
 
     def _why(self, study: BaseStudy, outcome: int, bin: int, term: int) -> str:
         if not self.converged:
-            return "not converged"
+            size = abs(self.coef[outcome, bin, term]) * study.features.deviation[term]
+            has_run_off = self.verdicts[outcome, bin, term] == Verdict.FLAT or (
+                size > _RUN_OFF and not study.criterion.additive
+            )
+            return _SEPARATES if has_run_off else "not converged"
         if study.features.constant[term]:
             return "constant column"
         if self.verdicts[outcome, bin, term] == Verdict.FLAT:
-            return "no finite estimate: it separates the events from the others at risk"
+            return _SEPARATES
         void = np.flatnonzero((self.verdicts[outcome, bin] == Verdict.VOID) & ~study.features.constant)
         if self.fits is not None:
             fit = self.fits[outcome]

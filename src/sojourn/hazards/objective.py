@@ -20,6 +20,8 @@ from sojourn.records.scales import Scales
 
 MOST_NEWTON_TERMS = 1_500
 CELLS_IN_MEMORY = 30_000_000
+_MOST_JOINED = 600  # coefficients in one matrix for all the bins
+_CONCAVE = 1e-5  # beyond any rounding error
 
 Directions = Callable[[Ints | slice], Floats]  # in a baseline's values; if these are by slot, at the slots asked for
 
@@ -156,6 +158,13 @@ class Objective(ABC):
                 blocks[part.outcome, bin] = whole[i * width : (i + 1) * width, i * width : (i + 1) * width] / self.n
         return np.einsum("kdii->kdi", blocks).copy() if diagonal else blocks
 
+    def joined_curvature(self, coef: Floats | None, terms: Ints) -> Floats | None:
+        """Bins that share a baseline pull on one another, the more so the further the covariates are from 0."""
+        if len(self.parts[0].bins) == 1 or self.shape[1] * len(terms) > _MOST_JOINED:
+            return None
+        position = self.neutral(terms) if coef is None else self.at(coef, terms)
+        return np.array(position.informations(floor=1e-9))[:, None] / self.n
+
 
 def information(grams: Sequence[Floats], between: Floats, floor: float, rounding: float = 1e-12) -> Floats:
     """A part's Hessian, from X' diag(weights) X in each of its bins, and F F'.
@@ -166,7 +175,8 @@ def information(grams: Sequence[Floats], between: Floats, floor: float, rounding
     for i, gram in enumerate(grams):
         hessian[i * width : (i + 1) * width, i * width : (i + 1) * width] += gram
     squares = np.concatenate([np.diag(gram) for gram in grams])
-    lost = np.flatnonzero(np.diag(hessian) < rounding * squares)
+    is_concave = (np.diag(hessian) < -_CONCAVE * squares) & (floor == 0)  # as some smooth baselines can make it
+    lost = np.flatnonzero((np.diag(hessian) < rounding * squares) & ~is_concave)
     hessian[lost], hessian[:, lost] = 0, 0
     hessian[lost, lost] = floor * squares[lost]
     return hessian

@@ -21,6 +21,7 @@ from sojourn.optimize.uncertainty import Uncertainty, Verdict
 
 _FOLD_TOLERANCE = 1e-5  # far below the noise in a held-out score
 _FALLEN = 1e-5  # a curvature that has fallen to this share of its start marks a coefficient that is running off
+_FALLING = 1e-3  # likewise, where the solver has given up on the way
 _PATIENCE = 20  # cross-validation stops this many strengths past a clear minimum
 
 
@@ -50,7 +51,10 @@ class Penalised:
         strength, validation = self._choose(solver)
         report("Fitting")
         solution = solver.solve(strength, TOLERANCE / 1_000)
-        return PenalisedFit(solution, strength, validation, self._verdicts(solver.norm, solution.coef))
+        verdicts = self._verdicts(solver.norm, solution.coef, _FALLEN if solution.converged else _FALLING)
+        if not solution.converged and (verdicts == Verdict.FLAT).any():  # what runs off is slow to meet a tight bound
+            solution = solver.solve(strength, _FOLD_TOLERANCE)
+        return PenalisedFit(solution, strength, validation, verdicts)
 
     def path(self, strengths: Floats | None) -> tuple[Floats, Iterator[tuple[int, Solution]]]:
         """The strengths, and each one's position and solution, strongest first."""
@@ -126,7 +130,7 @@ class Penalised:
         weights = np.sqrt(2 * level * variances.mean(axis=(0, 1)) / n) + level * bound / (3 * n)
         return self.layout._replace(weights=np.where(weights > 0, weights, 1.0))
 
-    def _verdicts(self, norm: Norm, coef: Floats) -> Ints:
+    def _verdicts(self, norm: Norm, coef: Floats, fallen: float) -> Ints:
         """A penalty determines what it touches. The data must determine the rest: unpenalised terms, and levels."""
         whole, verdicts = self.study.whole, np.zeros(coef.shape, int)
         free = np.flatnonzero(norm.prox(np.ones(coef.shape), np.full(coef.shape[-1], 1e100)).min(axis=(0, 1)) > 0.5)
@@ -135,13 +139,16 @@ class Penalised:
         used = np.union1d(free, np.flatnonzero(coef.any(axis=(0, 1))))
         chosen = np.searchsorted(used, free)
         before, after = whole.curvature(None, used, False), whole.curvature(coef[..., used], used, False)
+        levels = [
+            _of_levels(own, whole.joined_curvature(at, used)) for own, at in ((before, None), (after, coef[..., used]))
+        ]
         in_runs = np.isin(free, np.concatenate([free[:0], *self.study.runs]))
         loose = (self.layout.weights[free] == 0) & ~self.study.steady[free]
         for k in range(len(coef)):
             level = chosen[~in_runs | (self.layout.weights[free] == 0)]
-            verdicts[k][:, used[level]] = _judged(before[k].sum(axis=0), after[k].sum(axis=0), level)
+            verdicts[k][:, used[level]] = _judged(levels[0][k], levels[1][k], level, fallen)
             for d in range(coef.shape[1] if loose.any() else 0):
-                verdicts[k, d, free[loose]] = _judged(before[k, d], after[k, d], chosen[loose])
+                verdicts[k, d, free[loose]] = _judged(before[k, d], after[k, d], chosen[loose], fallen)
         return verdicts
 
 
@@ -155,15 +162,22 @@ def _negligible(objective: Objective) -> float:
     return float(events**0.5 / (time / objective.shape[0]))
 
 
-def _judged(before: Floats, after: Floats, terms: Ints) -> Ints:
+def _of_levels(by_bin: Floats, joined: Floats | None) -> Floats:
+    """Each outcome's curvature in moves that are the same in every bin."""
+    if joined is None:
+        return np.asarray(by_bin.sum(axis=1))
+    return np.asarray(joined.reshape(len(joined), *by_bin.shape[1:3] * 2).sum(axis=(1, 3)))
+
+
+def _judged(before: Floats, after: Floats, terms: Ints, fallen: float) -> Ints:
     """Compare curvatures, matrices or diagonals, at the start and at the optimum."""
     if before.ndim == 1:
-        return np.where(before[terms] == 0, Verdict.VOID, Verdict.FLAT * (after[terms] < _FALLEN * before[terms]))
+        return np.where(before[terms] == 0, Verdict.VOID, Verdict.FLAT * (after[terms] < fallen * before[terms]))
     before, after = before[np.ix_(terms, terms)], after[np.ix_(terms, terms)]
     scale = np.sqrt(np.where(np.diag(before) > 0, np.diag(before), 1))
     sizes, directions = np.linalg.eigh(before / np.outer(scale, scale))
     directions, seen = directions / scale[:, None], sizes > 1e-6
-    basis = directions[:, seen] * np.sqrt(FLAT / _FALLEN / sizes[seen])
+    basis = directions[:, seen] * np.sqrt(FLAT / fallen / sizes[seen])
     coordinates = Coordinates(
         basis, np.linalg.qr(directions[:, ~seen] * (np.abs(directions[:, ~seen] * scale[:, None]) > 1e-3)).Q
     )

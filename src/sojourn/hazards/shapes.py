@@ -42,9 +42,10 @@ def smooth_tables(study: BaseStudy, estimates: Estimates) -> dict[str, list[Row]
                     "log_rate_se": se,
                 }
             if verdict or not estimates.converged:
-                values = dict.fromkeys(values) | {
-                    "note": "the data cannot determine it" if estimates.converged else "not converged"
-                }
+                note = "the data cannot determine it" if estimates.converged else "not converged"
+                if not estimates.converged and profile.has_run_off(stratum):
+                    note = "no finite estimate: the rate piles up on a few events, so use a simpler baseline"
+                values = dict.fromkeys(values) | {"note": note}
             tables["baseline" if quantity.is_rate else "shape"].append(row | values)
     return {name: rows for name, rows in tables.items() if rows}
 

@@ -16,6 +16,8 @@ from sojourn.optimize.scaling import Coordinates
 from sojourn.optimize.uncertainty import Uncertainty
 
 _MOST_FAILURES = 20  # after these, the likelihood is taken to have no maximum
+_MOST_LOG_RISK = 200.0
+_RUN_OFF = 50.0  # a typical log rate that has moved this far from the crude one
 _STEPS = 400  # no integral is taken over more than this share of follow-up
 
 
@@ -99,6 +101,14 @@ class SmoothProfile(Profile):
         """Of each stratum's parameters, if the coefficients were known."""
         return [Uncertainty.at(optimum) for optimum in self.optima]
 
+    def has_run_off(self, stratum: int) -> bool:
+        """Whether the rate can pile up on a few events, so that the likelihood has no maximum."""
+        own, parameters = self.strata.each[stratum], self.parameters[stratum]
+        moved = np.linalg.pinv(own.coordinates.basis) @ (
+            parameters - own.form.constant(np.log(1 / self.strata.axis.times.max()))
+        )
+        return bool(own.failures or np.linalg.norm(moved) > _RUN_OFF)
+
     def between(self, sums: Sums) -> Floats:
         strata = zip(self.strata.each, self._derivatives, self.uncertainties, strict=True)
         return np.hstack([sums.means[:, own.slots] @ slopes.T @ spread.root for own, (slopes, _), spread in strata])
@@ -159,9 +169,11 @@ class SmoothFitted(Fitted):
     profile: SmoothProfile
 
     def __init__(self, loss: SmoothPoisson, predictor: Floats) -> None:
-        self.grid, self.risk = loss.grid, loss.weight * np.exp(np.minimum(predictor, 200))
+        self.grid, self.risk = loss.grid, loss.weight * np.exp(np.minimum(predictor, _MOST_LOG_RISK))
         self.profile = SmoothProfile(loss.strata, np.maximum(self.sums(np.ones((1, loss.length))).means[0], 0))
         self.value = self.profile.value - float(loss.observed @ predictor)
+        if predictor.max(initial=0.0) > _MOST_LOG_RISK:
+            self.value = np.inf
         self.weights = self.grid.spread(self.profile.masses[None], self.risk)[0][0]
         self.slope = self.weights - loss.observed
 

@@ -127,6 +127,10 @@ def _maximum_likelihood(
     if start is None and (near := _from_sample(study, outcome, labels, loss)) is not None:
         return minimize(loss, near.parameters, near.coordinates)
     loss.likeness = loss.information(loss.objective.neutral(loss.terms))
+    if study.criterion.is_smooth:  # the loss need not be convex, and a concave direction is no void one
+        sizes, directions = np.linalg.eigh(loss.likeness)
+        if sizes.min(initial=0.0) < -1e-9 * sizes.max(initial=0.0):
+            loss.likeness = directions * np.abs(sizes) @ directions.T
     coordinates = Coordinates.whitening(loss.likeness / max(loss.objective.events, 1e-300))
     return minimize(loss, np.zeros(loss.size) if start is None else start, coordinates, most_hessians=10)
 

@@ -17,6 +17,7 @@ TOLERANCE = 1e-6  # on the optimality conditions, in units of the loss's `spread
 _OVERWHELMING = 1e100
 _MOST_STEPS = 5_000
 _MOST_NEWTON_STEPS = 300
+_CREEPING = 15  # Newton steps that do not halve what little is left: a coefficient is running off
 _LEAST_TERMS = 250  # a smaller working set saves less than it costs to enlarge
 _LOOK_AHEAD = 0.25  # spare places go to terms that would be needed at this share of the strength
 
@@ -40,6 +41,9 @@ class SmoothLoss(Protocol):
 
     def curvature(self, coef: Floats, terms: Ints, diagonal: bool) -> Floats:
         """A likeness of the Hessian in each outcome and bin: its diagonal if asked, or if a matrix is too dear."""
+
+    def joined_curvature(self, coef: Floats, terms: Ints) -> Floats | None:
+        """(outcomes, 1, bins x terms, bins x terms), if the bins are not separate problems and this is affordable."""
 
 
 class Solution(NamedTuple):
@@ -80,7 +84,7 @@ class PathSolver:
     def solve(self, strength: float, tolerance: float = TOLERANCE) -> Solution:
         """A converged solution meets the optimality conditions of every term, within tolerance * spread."""
         converged, guess = False, self._extrapolated(strength)
-        while True:
+        while np.isfinite(self._point.value):
             gradient = self._gradient if guess is None else guess[1]
             needed = len(self._others) > 0 and self._excess(strength, gradient)[self._others].max() > tolerance
             if converged and not needed:
@@ -96,7 +100,7 @@ class PathSolver:
             if not converged:
                 break
         self._trail.append((strength, self.coef.copy(), self._gradient.copy()))
-        return Solution(self._trail[-1][1], self._point.value, converged)
+        return Solution(self._trail[-1][1], self._point.value, converged and bool(self._point.value < np.inf))
 
     def _shrunk(self, norm: Norm, point: Floats, strength: float) -> Floats:
         return norm.prox(point, np.full(point.shape[-1], strength))
@@ -121,9 +125,11 @@ class PathSolver:
 
     def _refresh(self, coef: Floats) -> Diagonal:
         self._model = None  # frees its matrices first
-        curvature = self.loss.curvature(coef, self._terms, diagonal=self.method == "fista")
-        model = Blocks if curvature.ndim == 4 else Diagonal
-        self._model = model(curvature, self.norm.of_terms(self._terms) or self.norm)
+        curvature = None if self.method == "fista" else self.loss.joined_curvature(coef, self._terms)
+        if curvature is None:
+            curvature = self.loss.curvature(coef, self._terms, diagonal=self.method == "fista")
+        norm = self.norm.of_terms(self._terms) or self.norm
+        self._model = Blocks(curvature, norm, coef.shape) if curvature.ndim == 4 else Diagonal(curvature, norm)
         return self._model
 
     def _extrapolated(self, strength: float) -> tuple[Floats, Floats] | None:
@@ -153,10 +159,14 @@ class PathSolver:
             self.coef[..., terms], self._point = coef, self.loss.evaluate(coef, terms)
             return converged
         recent = deque([point.value + strength * model.norm.value(coef)], maxlen=Diagonal.memory)
-        last_gap, age = np.inf, 0
+        last_gap, age, gaps = np.inf, 0, []
         for _ in range(_MOST_NEWTON_STEPS if isinstance(model, Blocks) else _MOST_STEPS):
             gap = (violation(coef, point.gradient, model.norm, strength, model.step) / tolerance).max(initial=0.0)
             if converged := bool(gap <= 1):
+                break
+            gaps.append(gap)
+            is_near = gap * (tolerance / self.loss.spread[terms]).max() < TOLERANCE
+            if is_near and isinstance(model, Blocks) and min(gaps) > min(gaps[:-_CREEPING], default=np.inf) / 2:
                 break
             if age >= (2 if isinstance(model, Blocks) else 20) and gap > max(last_gap / 3, 10):
                 model, age = self._refresh(coef), 0
@@ -203,6 +213,9 @@ class DenseLoss:
     def curvature(self, coef: Floats, terms: Ints, diagonal: bool) -> Floats:
         hessian = self._hessian(self._vector(coef, terms))[np.ix_(terms, terms)]
         return np.ascontiguousarray(np.diag(hessian) if diagonal else hessian)[None, None]
+
+    def joined_curvature(self, coef: Floats, terms: Ints) -> None:
+        return None
 
     def _vector(self, coef: Floats, terms: Ints) -> Floats:
         vector = np.zeros(self.shape[-1])

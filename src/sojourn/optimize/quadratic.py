@@ -32,14 +32,15 @@ class Diagonal:
 
 
 class Blocks(Diagonal):
-    """A dense matrix for each outcome and bin, improved after each step by BFGS."""
+    """A dense matrix for each outcome and bin, or for all an outcome's bins, improved after each step by BFGS."""
 
     memory = 1
 
-    def __init__(self, blocks: Floats, norm: Norm) -> None:
+    def __init__(self, blocks: Floats, norm: Norm, shape: tuple[int, ...]) -> None:
+        """`shape` is that of the coefficients."""
         diagonal = np.einsum("kdii->kdi", blocks)
-        super().__init__(diagonal, norm)
-        diagonal += _RIDGE * np.abs(diagonal) + 1e-12 / self.step
+        super().__init__(diagonal.reshape(shape), norm)
+        diagonal += _RIDGE * np.abs(diagonal) + 1e-12 / self.step.reshape(diagonal.shape)
         self.blocks = blocks
         self._solvers = {cell: ElasticSolver(blocks[cell]) for cell in np.ndindex(blocks.shape[:2])}
 
@@ -50,14 +51,18 @@ class Blocks(Diagonal):
                 return gradient + self._times(point - coef)
 
             return fista(slope, coef, self.norm, strength, self.step, tolerance, most_steps=2_000)[0]
-        best, slopes, l2 = coef.copy(), gradient.copy(), strength * self.norm.l2
+        best = coef.copy()
+        arrays = [
+            self._by_block(own)
+            for own in (best, gradient.copy(), strength * self.norm.l1, strength * self.norm.l2, tolerance)
+        ]
         for cell, solver in self._solvers.items():
-            solver.minimise(best[cell], slopes[cell], strength * self.norm.l1[cell], l2, tolerance)
+            solver.minimise(*(own[cell] for own in arrays))
         is_bounded = (np.abs(best) < 1e100).all()  # a loss that is not convex may have no minimum
         return best if is_bounded else super().minimum(coef, gradient, strength, tolerance)
 
     def learn(self, move: Floats, change: Floats) -> None:
-        expected = self._times(move)
+        move, change, expected = map(self._by_block, (move, change, self._times(move)))
         modelled, seen = (move * expected).sum(axis=-1), (move * change).sum(axis=-1)
         for k, d in zip(*np.nonzero((seen > 0.1 * modelled) & (seen < 10 * modelled)), strict=True):
             for vector, factor in ((change[k, d], 1 / seen[k, d]), (expected[k, d], -1 / modelled[k, d])):
@@ -65,4 +70,8 @@ class Blocks(Diagonal):
                 self._solvers[k, d].changed(vector, factor)
 
     def _times(self, move: Floats) -> Floats:
-        return (self.blocks @ move[..., None])[..., 0]
+        return (self.blocks @ move.reshape(*self.blocks.shape[:3], 1)).reshape(move.shape)
+
+    def _by_block(self, values: Floats) -> Floats:
+        whole = values if values.shape == self.step.shape else np.broadcast_to(values, self.step.shape).copy()
+        return np.ascontiguousarray(whole).reshape(self.blocks.shape[:3])
