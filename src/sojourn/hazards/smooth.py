@@ -11,13 +11,12 @@ from sojourn.baselines.base import Baseline, Curve
 from sojourn.hazards.grids import Axis, RiskSets, Stays
 from sojourn.hazards.losses import Fitted, RowLoss
 from sojourn.hazards.profiles import Profile, Sums, Tables
-from sojourn.optimize.newton import Optimum, Point, minimize
+from sojourn.optimize.newton import WILD, Optimum, Point, minimize
 from sojourn.optimize.scaling import Coordinates
 from sojourn.optimize.uncertainty import Uncertainty
 
 _MOST_FAILURES = 20  # after these, the likelihood is taken to have no maximum
 _MOST_LOG_RISK = 200.0
-_RUN_OFF = 50.0  # a typical log rate that has moved this far from the crude one
 _STEPS = 400  # no integral is taken over more than this share of follow-up
 
 
@@ -107,7 +106,7 @@ class SmoothProfile(Profile):
         moved = np.linalg.pinv(own.coordinates.basis) @ (
             parameters - own.form.constant(np.log(1 / self.strata.axis.times.max()))
         )
-        return bool(own.failures or np.linalg.norm(moved) > _RUN_OFF)
+        return bool(own.failures or np.linalg.norm(moved) > WILD)
 
     def between(self, sums: Sums) -> Floats:
         strata = zip(self.strata.each, self._derivatives, self.uncertainties, strict=True)
@@ -138,7 +137,8 @@ class SmoothProfile(Profile):
             form.constant(crude) if stratum.start is None else stratum.start + (0 if level is None else crude * level)
         )
         with np.errstate(all="ignore"):
-            optimum = minimize(inner, start, stratum.coordinates, most_hessians=4 * (stratum.failures < _MOST_FAILURES))
+            rounds = 4 * (stratum.failures < _MOST_FAILURES)
+            optimum = minimize(inner, start, stratum.coordinates, rounds, is_bounded=False)
         if not optimum.converged:
             stratum.failures += 1
             self.value, optimum = np.inf, optimum._replace(hessian=np.eye(len(optimum.hessian)), parameters=start)

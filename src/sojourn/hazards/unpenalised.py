@@ -132,7 +132,8 @@ def _maximum_likelihood(
         if sizes.min(initial=0.0) < -1e-9 * sizes.max(initial=0.0):
             loss.likeness = directions * np.abs(sizes) @ directions.T
     coordinates = Coordinates.whitening(loss.likeness / max(loss.objective.events, 1e-300))
-    return minimize(loss, np.zeros(loss.size) if start is None else start, coordinates, most_hessians=10)
+    start = np.zeros(loss.size) if start is None else start
+    return minimize(loss, start, coordinates, most_hessians=10, is_bounded=not study.criterion.is_smooth)
 
 
 def _from_sample(study: BaseStudy, outcome: int, labels: Ints, loss: Tied) -> Optimum | None:

@@ -53,16 +53,21 @@ class Optimum(NamedTuple):
 
 
 def minimize(
-    loss: Loss, start: Floats, coordinates: Coordinates, most_hessians: int = 40, near: float = _TOLERANCE
+    loss: Loss,
+    start: Floats,
+    coordinates: Coordinates,
+    most_hessians: int = 40,
+    near: float = _TOLERANCE,
+    is_bounded: bool = True,
 ) -> Optimum:
     """Descend on cheap curvature and secant updates, and finish on the Hessian itself.
 
     Parameters with no finite optimum run off until the loss is flat along them, and the rest converge as usual. If they
-    only creep along a valley, they are held where they have got to.
+    only creep along a valley, they are held where they have got to, provided that the loss `is_bounded` below.
     The Hessian is first taken at the decrement `near`; with much data it is the same over a wide range.
     """
     search = _Search(loss, start, coordinates.basis)
-    converged = np.isfinite(search.value) and search.finish(loss, most_hessians, near)
+    converged = np.isfinite(search.value) and search.finish(loss, most_hessians, near, is_bounded)
     return Optimum(search.parameters, search.value, search.curvature, coordinates, bool(converged))
 
 
@@ -87,7 +92,7 @@ class _Search:
         self.gradient, self.curvature = np.zeros(basis.shape[1]), np.eye(basis.shape[1])
         self._move(start, loss.evaluate(start, curved=True))
 
-    def finish(self, loss: Loss, rounds: int, near: float) -> bool:
+    def finish(self, loss: Loss, rounds: int, near: float, may_hold: bool) -> bool:
         origin = self.parameters
         for left in range(rounds - 1, -1, -1):
             before = self.value
@@ -105,7 +110,7 @@ class _Search:
                 ):
                     return True
             is_creeping = left <= 1 or before - self.value < _CREEPING
-            if self._flat_distance(origin) > (_RUN_OFF if is_creeping else WILD) and self._settle():
+            if may_hold and self._flat_distance(origin) > (_RUN_OFF if is_creeping else WILD) and self._settle():
                 return True
             self.radius, near = max(self.radius, 0.1), _TOLERANCE
             self._try_step()
