@@ -68,7 +68,7 @@ def assert_same_result(found, expected, tolerance=1e-8, error_tolerance=1e-6):
             assert row.keys() == wanted.keys()
             for key, value in wanted.items():
                 if isinstance(value, float):
-                    within = error_tolerance if key.endswith("se") else tolerance
-                    assert abs(row[key] - value) <= within * max(1.0, abs(value)), (key, row, wanted)
+                    within = error_tolerance * value if key.endswith("se") else tolerance * max(1.0, abs(value))
+                    assert abs(row[key] - value) <= within, (key, row, wanted)
                 else:
                     assert row[key] == value

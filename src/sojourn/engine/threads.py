@@ -82,6 +82,12 @@ def slices(length: int, size: int) -> list[slice]:
     return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 
+def dealt_out(items: Sequence[Part], count: int) -> list[Sequence[Part]]:
+    """Cut into `count` runs of about one length, or fewer if some would be empty."""
+    count = min(count, len(items))
+    return [items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count)]
+
+
 def single_threaded_blas() -> AbstractContextManager[Any]:
     """Keep BLAS's threads from competing with ours, and its sums from depending on their number."""
     return _blas().limit(limits=1, user_api="blas")

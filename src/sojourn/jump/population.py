@@ -11,7 +11,8 @@ import polars as pl
 
 from sojourn.arrays import Bools, Floats, Ints
 from sojourn.engine.partitions import Partitions
-from sojourn.engine.scattered import Scattered
+from sojourn.engine.scattered import summed_by_place
+from sojourn.engine.threads import add
 from sojourn.jump.cohort import Cohort
 from sojourn.jump.graph import BLANK, Graph
 from sojourn.records.folds import deal_folds
@@ -109,9 +110,8 @@ class Population:
         if not self.is_clustered:
             return holders.total(partial(_own_products, scores))
         places, count = self._cluster_places
-        self.room.require(32.0 * count * size, f"{count:,} clusters", "use fewer terms")
-        sums = holders.paired(places).total(partial(_by_cluster, scores, count))
-        return _products(sums.table.reshape(-1, size, count))
+        blocks = summed_by_place(holders.paired(places), partial(_placed, scores), (2 * size, count), self.room.size)
+        return add(_products(each.reshape(-1, size, each.shape[1])) for each in blocks)
 
     @cached_property
     def _census(self) -> _Census:
@@ -156,8 +156,8 @@ def _own_products(scores: Callable[[Holder], Floats], holder: Holder) -> Floats:
     return _products(scores(holder))
 
 
-def _by_cluster(scores: Callable[[Holder], Floats], count: int, placed: tuple[Holder, Ints]) -> Scattered:
-    return Scattered(count, placed[1], np.concatenate(scores(placed[0])))
+def _placed(scores: Callable[[Holder], Floats], paired: tuple[Holder, Ints]) -> tuple[Ints, Floats]:
+    return paired[1], np.concatenate(scores(paired[0]))
 
 
 def _products(scores: Floats) -> Floats:

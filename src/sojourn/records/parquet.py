@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from sojourn.engine.threads import dealt_out
 from sojourn.errors import DataError, listed
 
 PARQUET = (".parquet", ".pq")
@@ -26,9 +27,8 @@ class Span(NamedTuple):
         with _blaming(self.path):
             rows = pl.scan_parquet(self.path, glob=False).slice(self.start, self.length)
             places = {name: at for at, name in enumerate(rows.collect_schema().names())}
-            chosen, count = [places[name] for name in schema], min(_READS, len(schema))
             # A row group is fetched whole, however few of its rows are wanted, so take a few columns at a time.
-            groups = (chosen[len(chosen) * i // count : len(chosen) * (i + 1) // count] for i in range(count))
+            groups = dealt_out([places[name] for name in schema], _READS)
             return pl.DataFrame(
                 [each.cast(schema[each.name]) for group in groups for each in rows.select(pl.nth(group)).collect()]
             )

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from functools import partial
 from math import ceil, inf
 from operator import methodcaller
@@ -17,6 +17,7 @@ from sojourn.engine.journal import Checkpoint
 from sojourn.engine.partitions import Local, Partitions, Place
 from sojourn.engine.progress import report
 from sojourn.engine.scratch import InMemory
+from sojourn.engine.threads import dealt_out
 from sojourn.errors import DataError
 from sojourn.records.reading import read_table
 from sojourn.records.regrouping import Plan, distinct_keys, keys_of, shared_out
@@ -64,7 +65,7 @@ class Room(NamedTuple):
     size: float
 
     def require(self, size: float, what: str, remedy: str) -> None:
-        if size > max(self.size, _LEAST_ROOM_FOR_SUMS):
+        if size > self.size:
             raise DataError(
                 f"{self.table} has {what}, whose sums need {spelled_size(size)}, and the memory budget leaves "
                 f"{spelled_size(self.size)} for them. Raise it, or {remedy}."
@@ -122,7 +123,7 @@ def partitioned(data: Any, needs: Needs, means: Means) -> Partitioned | None:
         raise DataError(f"{sample.name} has no rows. Check that it is the right table.")
     if means.checkpoint is not None:
         tables.journal = Checkpoint(means.checkpoint, _origin(tables, needs.settings()))
-    return Partitioned(tables, sample, Room(sample.name, room))
+    return Partitioned(tables, sample, Room(sample.name, max(room, _LEAST_ROOM_FOR_SUMS)))
 
 
 def _is_small_file(data: Any) -> bool:
@@ -153,30 +154,25 @@ def _on_workers(cluster: "Cluster", shelf: Shelf, columns: list[str], plan: Plan
         if plan.subject:
             keys = frame[plan.subject].map_partitions(_pandas_keys, meta=("\0key", "uint64"))
             frame = frame.assign(**{"\0key": keys}).shuffle("\0key", npartitions=max(frame.npartitions, workers))
-        inputs = _runs(cluster.client.compute(frame.to_delayed()), workers)
+        inputs = dealt_out(cluster.client.compute(frame.to_delayed()), workers)
         return cluster.started([partial(_from_frames, plan, columns, length)] * len(inputs), inputs)
-    shares = _runs(list(shelf.pieces(columns, length)), workers)
+    shares: Sequence[Sequence[Piece]] = dealt_out(list(shelf.pieces(columns, length)), workers)
     if plan.subject and len(shares) > 1:
-        ids = _runs(list(shelf.pieces([plan.subject], length)), workers)
+        ids = dealt_out(list(shelf.pieces([plan.subject], length)), workers)
         keys = cluster.started([partial(_as_parts, each) for each in ids], [None] * len(ids))
-        shares = shared_out(shares, _runs(keys.listed(partial(distinct_keys, plan.subject)), workers), plan.subject)
+        shares = shared_out(shares, dealt_out(keys.listed(partial(distinct_keys, plan.subject)), workers), plan.subject)
     return cluster.started([partial(_from_pieces, plan, each) for each in shares], [None] * len(shares))
-
-
-def _runs(items: Sequence[Any], count: int) -> list[list[Any]]:
-    count = min(count, len(items))
-    return [list(items[len(items) * i // count : len(items) * (i + 1) // count]) for i in range(count)]
 
 
 def _from_frames(plan: Plan, columns: list[str], length: int, frames: Collection[Any], folder: str) -> Local[Table]:
     return plan.portions(pandas_pieces(frames, columns, length), folder)
 
 
-def _from_pieces(plan: Plan, pieces: list[Piece], _: None, folder: str) -> Local[Table]:
+def _from_pieces(plan: Plan, pieces: Sequence[Piece], _: None, folder: str) -> Local[Table]:
     return plan.portions(pieces, folder)
 
 
-def _as_parts(pieces: list[Piece], _: None, folder: str) -> Local[Piece]:
+def _as_parts(pieces: Sequence[Piece], _: None, folder: str) -> Local[Piece]:
     return Local(list(map(InMemory, pieces)), Place())
 
 

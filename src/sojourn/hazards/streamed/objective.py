@@ -12,7 +12,8 @@ import numpy as np
 
 from sojourn.arrays import Floats, Ints
 from sojourn.engine.partitions import Partitions
-from sojourn.engine.scattered import Scattered
+from sojourn.engine.scattered import Scattered, summed_by_place
+from sojourn.engine.threads import add
 from sojourn.hazards.criterion import Criterion
 from sojourn.hazards.grids import Axis
 from sojourn.hazards.losses import Exposure
@@ -46,7 +47,7 @@ class Ground:
     outlines: list[Outline]
     scales: Scales
     criterion: Criterion
-    n_clusters: int
+    n_clusters: int  # 0 if each is within one partition
     rows_at_once: int
     room: Room
     counted: dict[int | None, list[Slots]] = field(default_factory=dict)
@@ -189,9 +190,12 @@ class Passes(Position):
             for part, (pooled, own) in enumerate(zip(self._pooled()[1], directions, strict=False))
             if own is not None
         }
-        scoring = self._scoring(labels, sum(len(each.at_events) for each in moves.values()))
-        sums = self._ground.batches.total(partial(scoring.products, moves))
-        return sums.table @ sums.table.T if isinstance(sums, Scattered) else sums
+        scoring, ground = Scoring(self._probe, self._comparisons(), labels, moves), self._ground
+        if not ground.n_clusters:
+            return ground.batches.total(scoring.products)
+        width = labels.max(initial=-1) + 1 + sum(len(each.at_events) for each in moves.values())
+        blocks = summed_by_place(ground.batches, scoring.placed, (width, ground.n_clusters), ground.room.size)
+        return add(each @ each.T for each in blocks)
 
     def contrast_squares(self) -> Floats:
         squares = self._contrast_products(diagonal=True)
@@ -253,13 +257,6 @@ class Passes(Position):
     def _contrast_products(self, diagonal: bool) -> Sequence[Floats]:
         arguments = [(runs, tables.at_events, diagonal) for _, runs, tables in self._comparisons()]
         return self._pass(Weighed.contrast_products, arguments)
-
-    def _scoring(self, labels: Ints, moves: int) -> Scoring:
-        if count := self._ground.n_clusters:
-            self._ground.room.require(
-                24.0 * count * (labels.max(initial=0) + 1 + moves), f"{count:,} clusters", "use fewer terms"
-            )
-        return Scoring(self._probe, self._comparisons(), labels, count)
 
     def _pass(self, method: Callable[..., Any], arguments: Sequence[tuple[Any, ...]]) -> Sequence[Any]:
         return list(self._ground.batches.total(partial(over_parts, method, self._probe, arguments)))

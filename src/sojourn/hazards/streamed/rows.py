@@ -234,17 +234,19 @@ class Scoring(NamedTuple):
     probe: Probe
     parts: list[tuple[Levels, Runs, Tables]]
     labels: Ints
-    n_clusters: int
+    moves: dict[int, Tables]  # by part
 
-    def products(self, moves: dict[int, Tables], batch: Batch) -> Floats | Scattered:
-        """`Position.move_products` or, where clusters span partitions, the scores themselves."""
+    def products(self, batch: Batch) -> Floats:
+        """`Position.move_products`, where no cluster spans partitions."""
+        scores = self.placed(batch)[1]
+        return np.asarray(np.dot(scores, scores.T))
+
+    def placed(self, batch: Batch) -> tuple[Any, Floats]:
+        """The clusters' places among the cohort's, and their scores."""
         scores, found = np.zeros((self.labels.max(initial=-1) + 2, batch.clusters.max() + 1)), []
         for index, (levels, runs, tables) in enumerate(self.parts):
             rows = Weighed(batch, self.probe, index)
             rows.add_scores(levels, runs, tables, self.labels, scores)
-            if index in moves:
-                found.append(rows.by_cluster(rows.surplus(levels, runs, moves[index]), scores.shape[1]))
-        scores = np.vstack([*found, scores[:-1]])
-        if batch.cluster_places is None:
-            return np.asarray(np.dot(scores, scores.T))
-        return Scattered(self.n_clusters, batch.cluster_places, scores)
+            if index in self.moves:
+                found.append(rows.by_cluster(rows.surplus(levels, runs, self.moves[index]), scores.shape[1]))
+        return batch.cluster_places, np.vstack([*found, scores[:-1]])
