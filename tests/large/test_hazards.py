@@ -54,7 +54,7 @@ def test_a_streamed_fit_equals_one_in_memory(cohort, name):
 )
 def test_cross_validation_has_the_same_folds(model):
     frame, model = follow_up(400), model.set_params(penalty=sj.Lasso(folds=2))
-    whole, streamed = fitted(model, frame), fitted(model, frame, memory="2MB")
+    whole, streamed = fitted(model, frame), fitted(model, frame, memory="1MB")
     assert streamed.to_dict()["partitions"] > 1
     assert streamed.cv_.loss == pytest.approx(whole.cv_.loss, rel=1e-8)
     assert_same_result(streamed, whole)

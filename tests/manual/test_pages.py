@@ -47,7 +47,17 @@ def test_the_tutorial_on_outcomes(run):
 
 
 @pytest.mark.parametrize(
-    "page", ["../README", "first-model", "model-files", "hazards", "varying-effects", "exposures", "cox-solvers"]
+    "page",
+    [
+        "../README",
+        "first-model",
+        "model-files",
+        "hazards",
+        "varying-effects",
+        "exposures",
+        "cox-solvers",
+        "large-cohorts",
+    ],
 )
 def test_a_page_prints_sound_fits(run, page, capsys):
     run(page)

@@ -50,9 +50,12 @@ class Curve:
         knots = np.asarray(self.baseline.knots)
         left = np.searchsorted(knots, positions, side="right") - 1
         right = np.minimum(left + 1, len(knots) - 1)
-        measure = self.clock if self.baseline.crosses is not None else self.hazard
-        low, high = measure(knots[left].astype(float)), measure(knots[right].astype(float))
-        share = (measure(positions) - low) / np.where(high > low, high - low, 1)
+        measure, begins = self.hazard if self.baseline.crosses is None else self.clock, knots[left]
+        if self.climbs is not None and self.baseline.jumps is not None:
+            # Time counts from the first entry, which ends a stratum's second slot.
+            begins = np.minimum(begins + np.isin(begins, self.starts), knots[right])
+        low, high = measure(begins.astype(float)), measure(knots[right].astype(float))
+        share = (measure(np.maximum(positions, begins)) - low) / np.where(high > low, high - low, 1)
         return values[left] + share[..., None] * (values[right] - values[left])
 
     def spreads(self, positions: Floats) -> Floats:
