@@ -17,7 +17,7 @@ def blamed(fit):
 @pytest.mark.parametrize("more", [{}, {"penalty": sj.Lasso(0.1)}, {"penalty": sj.Lasso(0.1), "solver": "fista"}])
 def test_a_baseline_that_piles_up_on_one_event_is_named(more):
     last = pd.DataFrame({"id": [98, 99], "start": 0, "stop": [1, 2], "e": [0, 1], "s": 7, "a": 0, "b": 10, "c": 0})
-    with pytest.warns(sj.FitWarning, match="did not converge"):
+    with pytest.warns(sj.FitWarning, match=r"did not converge.*no finite estimate: .*shape\[7\]"):
         fit = sj.PoissonSieve(**ROLES, strata="s", baseline=sj.Weibull(), **more).fit(pd.concat([spells(0), last]))
     assert blamed(fit) == {"baseline[7]", "shape[7]"}
 

@@ -63,16 +63,20 @@ def title_of(row: Row) -> str:
 
 def cautions(result: Result) -> list[str]:
     """The doubts about a fit that are worth a warning."""
-    if not result.converged:
-        return ["The fit did not converge, so it gives no estimates."]
     missing = [
-        f"{title_of(row)} {label_of(_described(table, row, 0.0, False))}".strip()
+        (f"{title_of(row)} {label_of(_described(table, row, 0.0, False))}".strip(), str(row.get("note")))
         for table, (value, _) in MEASURES.items()
         for row in result.tables.get(table, [])
         if row[value] is None
     ]
+    if not result.converged:
+        culprits = [name for name, note in missing if note.startswith("no finite estimate")]
+        cause = f" These have no finite estimate: {listed(culprits)}." * bool(culprits)
+        return [f"The fit did not converge, so it gives no estimates.{cause}"]
     if missing:
-        return [f"The data cannot determine {counted(len(missing), 'parameter')}: {listed(missing)}."]
+        return [
+            f"The data cannot determine {counted(len(missing), 'parameter')}: {listed(name for name, _ in missing)}."
+        ]
     return []
 
 
