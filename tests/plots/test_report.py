@@ -3,6 +3,7 @@ import html
 import re
 import shutil
 import tomllib
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -142,3 +143,10 @@ def test_a_large_folder_is_checked_on_whole_subjects_and_never_read_whole(name, 
     sizes = data.for_checks(model, folder).X.frame["id"].value_counts()
     assert all(count == (table.id == who).sum() for who, count in sizes.iter_rows())
     assert len(sizes) / table.id.nunique() == pytest.approx(0.5, abs=0.08)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("name", ["JumpProcess", "Aalen", "PoissonSieve-smooth"])
+def test_a_fit_of_the_first_release_has_a_report(name, tmp_path):
+    model = sj.load(Path(__file__).parents[1] / f"core/saved/1-{name}.json")
+    assert {"Effects", "Baselines", "State probabilities"} <= set(headings(page_of(model, tmp_path / "report.html")))
