@@ -69,6 +69,10 @@ class Grid(Axis, ABC):
     def spread(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
         """risk * the sum of values, (columns, slots), over each row's slots. Also the largest number subtracted."""
 
+    def spread_products(self, values: Floats, factors: Floats, risk: Floats) -> tuple[Floats, float]:
+        """`spread` values * factors, which are 0 in the empty slots."""
+        return self.spread(values * factors, risk)
+
 
 class RiskSets(Grid):
     """Slots in which a row is either at risk or not. The rows are sorted by stratum and stop."""
@@ -100,6 +104,13 @@ class RiskSets(Grid):
     def spread(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
         out, sums = np.empty((len(values), len(risk))), accumulated(self.starts, values)
         return out, _spread(sums, risk, self.first, self.last, self._late, out)
+
+    def spread_products(self, values: Floats, factors: Floats, risk: Floats) -> tuple[Floats, float]:
+        if not self.is_nested:
+            return super().spread_products(values, factors, risk)
+        out, ends = np.empty((len(values), len(risk))), np.searchsorted(self.last, self.starts.astype(self.last.dtype))
+        _spread_nested(np.ascontiguousarray(values), factors, risk, self.last, ends, out)
+        return out, 0.0
 
 
 class Pieces(Grid):
@@ -196,6 +207,19 @@ def gather_nested(values: Floats, risk: Floats, last: Ints, starts: Ints, out: F
                 running += column[np.uint64(row)] * risk[np.uint64(row)]
                 sums[last[np.uint64(row)]] = running
                 row -= 1
+
+
+@kernel
+def _spread_nested(values: Floats, factors: Floats, risk: Floats, last: Ints, starts: Ints, out: Floats) -> None:
+    """Likewise one forward pass meets every slot. Stratum s has the rows from starts[s]."""
+    for j in range(len(values)):
+        column, target = values[j], out[j]
+        for stratum in range(len(starts) - 1):
+            running, previous = 0.0, np.uint32(0)
+            for row in range(np.uint64(starts[stratum]), np.uint64(starts[stratum + 1])):
+                slot = last[row]
+                running += column[slot] * factors[slot] * (slot != previous)
+                target[row], previous = risk[row] * running, slot
 
 
 @kernel

@@ -110,8 +110,8 @@ class PartialLikelihood(RowLoss):
 
     def profile(self, shares: Shares | CarefulShares, tied_shares: Floats) -> Risks:
         def inverse() -> Floats:
-            values = np.zeros(len(self.counts))
-            values[self.eventful] = np.exp(np.minimum(-shares.log_totals, 600))
+            values, logs = np.zeros(len(self.counts)), -shares.log_totals
+            values[self.eventful] = np.exp(np.minimum(logs, 600, out=logs), out=logs)
             return values
 
         ties = None

@@ -19,8 +19,11 @@ class Shares:
         (self.totals,), growth = grid.gather(ones, self.risk)
         chosen = self.totals[needed]
         self.is_accurate = growth < MOST_GROWTH and chosen.min(initial=1.0) > 1e-200
-        self.inverse = 1 / np.maximum(self.totals, 1e-300)
-        self.log_totals = np.log(np.maximum(chosen, 1e-300, out=chosen), out=chosen) + self.top
+        # In place, since at millions of rows a fresh array costs more than the arithmetic.
+        self.inverse = np.maximum(self.totals, 1e-300)
+        np.reciprocal(self.inverse, out=self.inverse)
+        self.log_totals = np.log(np.maximum(chosen, 1e-300, out=chosen), out=chosen)
+        self.log_totals += self.top
 
     def of(self, rows: Ints, slots: Ints) -> Floats:
         return self.risk[rows] * self.inverse[slots]
@@ -33,7 +36,7 @@ class Shares:
 
     def allot(self, values: Floats) -> Floats:
         """sum_u share[r, u] * values[:, u]."""
-        sums, subtracted = self.grid.spread(values * self.inverse, self.risk)
+        sums, subtracted = self.grid.spread_products(values, self.inverse, self.risk)
         self.is_accurate &= subtracted < MOST_GROWTH
         return sums
 

@@ -66,6 +66,8 @@ class Spells:
     @cached_property
     def subject_weights(self) -> Floats:
         """Each subject's mean weight. Their sum is the n of the objective."""
+        if (self.weight == 1).all():
+            return np.ones(self.subject.max(initial=-1) + 1)
         return np.bincount(self.subject, self.weight) / np.maximum(np.bincount(self.subject), 1)
 
     @property
