@@ -40,7 +40,7 @@ def suggestion(name: str, known: Iterable[str], what: str) -> str:
     by_folded = {each.casefold(): each for each in known}
     if close := get_close_matches(name.casefold(), by_folded, n=1):
         return f'Did you mean "{by_folded[close[0]]}"?'
-    return f"The {what} are {listed(by_folded.values(), most=20)}."
+    return f"The {what} are {listed(by_folded.values(), most=20)}." if by_folded else f"There are no {what}."
 
 
 def counted(count: SupportsInt, noun: str) -> str:

@@ -45,6 +45,8 @@ def describe(model: Specification, data: Any, found: Checkup) -> None:
     idle = np.bincount(spells.stratum, spells.events.any(axis=0), len(study.strata)) == 0
     if names := list(compress(study.strata, idle & (census.stratum_subjects > 0))):
         found.cautions.append(f"These strata have no events, so add nothing to the fit: {listed(names)}.")
+    if model.penalty is not None:
+        model.penalty.term_weights(study.terms)  # refuses the names of other terms
     if not model._is_penalised:
         refuse_too_many(size)
 

@@ -181,8 +181,6 @@ class HazardModel(Specification):
 
     def _penalised(self, study: BaseStudy) -> Penalised:
         assert self.penalty is not None
-        if not study.terms:
-            raise ModelError("There is a penalty but no covariate to penalise. Set covariates.")
         return Penalised(study, self.penalty, partial(self._new_solver, study), self.random_state)
 
     def _new_solver(self, study: BaseStudy, objective: Objective, norm: Norm) -> PathSolver:

@@ -124,6 +124,8 @@ class Specification(Estimator[HazardState]):
 
     def _settled(self, study: AnyStudy, known: HazardState | None, is_fitting: bool) -> AnyStudy:
         """Fix the scales, the bins and the baseline's form."""
+        if self.penalty is not None and not study.terms:
+            raise ModelError("There is a penalty but no covariate to penalise. Set covariates.")
         features, groups = study.features, study.groups
         penalty = self.penalty if known is None and self._is_penalised else None
         if is_fitting:
