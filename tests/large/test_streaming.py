@@ -45,6 +45,14 @@ def test_files_may_store_a_column_in_different_ways(frame, folder):
     assert_same_result(fitted(COX, folder, memory="3MB"), fitted(COX, frame))
 
 
+@pytest.mark.parametrize("memory", [None, "3MB"])
+def test_a_folder_that_pandas_split_by_a_column(frame, tmp_path, memory):
+    rows = frame["gap", "ill", "dose", "arm"].to_pandas().query("dose > 0.5")
+    rows.to_parquet(tmp_path / "rows", partition_cols=["arm"])
+    model = sj.Cox(time="gap", event="ill", covariates=".")
+    assert_same_result(fitted(model, tmp_path / "rows", memory=memory), fitted(model, rows))
+
+
 def test_a_table_that_would_not_fit_streams_by_itself(frame, folder, monkeypatch):
     monkeypatch.setattr("sojourn.records.partitioning._SURELY_FITS", 100)
     whole = fitted(COX, folder)

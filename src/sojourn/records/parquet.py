@@ -1,11 +1,13 @@
 """A Parquet file, or a folder of them, as one table."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -14,6 +16,7 @@ from sojourn.errors import DataError, listed
 
 PARQUET = (".parquet", ".pq")
 _READS = 6
+_INDEX = re.compile(r"__index_level_\d+__")  # pandas' unnamed index
 
 
 class Span(NamedTuple):
@@ -22,16 +25,18 @@ class Span(NamedTuple):
     path: Path
     start: int
     length: int
+    constants: dict[str, str | None]  # the columns that its folders' names give
 
-    def read(self, schema: dict[str, pl.DataType]) -> pl.DataFrame:
+    def read(self, schema: dict[str, pl.DataType], reads: int = _READS) -> pl.DataFrame:
         with _blaming(self.path):
-            rows = pl.scan_parquet(self.path, glob=False).slice(self.start, self.length)
+            rows = pl.scan_parquet(self.path, glob=False, hive_partitioning=False).slice(self.start, self.length)
             places = {name: at for at, name in enumerate(rows.collect_schema().names())}
             # A row group is fetched whole, however few of its rows are wanted, so take a few columns at a time.
-            groups = dealt_out([places[name] for name in schema], _READS)
-            return pl.DataFrame(
-                [each.cast(schema[each.name]) for group in groups for each in rows.select(pl.nth(group)).collect()]
-            )
+            groups = dealt_out([places[name] for name in schema if name in places], reads)
+            columns = {each.name: each for group in groups for each in rows.select(pl.nth(group)).collect()}
+            for name in schema.keys() - columns:
+                columns[name] = pl.repeat(self.constants[name], self.length, dtype=pl.String, eager=True).alias(name)
+            return pl.DataFrame([columns[name].cast(kind) for name, kind in schema.items()])
 
 
 class _RowsOfFiles(Sequence[str]):
@@ -61,35 +66,38 @@ class ParquetFiles(NamedTuple):
         files, schemas = [], []
         for file in found:
             if not (file.is_dir() or any(name[0] in "_." for name in file.relative_to(path).parts)):
+                constants = _named_by(file.relative_to(path).parent)
                 with _blaming(file):
-                    rows = pl.scan_parquet(file, glob=False)
-                    schemas.append(dict(rows.collect_schema()))
-                    files.append(Span(file.absolute(), 0, rows.select(pl.len()).collect().item()))
+                    rows = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+                    stored = {name: kind for name, kind in rows.collect_schema().items() if not _INDEX.fullmatch(name)}
+                    files.append(Span(file.absolute(), 0, rows.select(pl.len()).collect().item(), constants))
+                schemas.append(stored | {name: pl.String() for name in constants if name not in stored})
         if not files:
             raise DataError(f"{path} is a folder with no .parquet files. Give the path of the table itself.")
         row_names = _RowsOfFiles(path, files) if path.is_dir() else range(1, files[0].length + 1)
         return cls(files, _common_schema([file.path for file in files], schemas), row_names)
 
     def frame(self) -> pl.DataFrame:
-        frames = []
-        for file in self.files:
-            with _blaming(file.path):
-                frame = pl.read_parquet(file.path, glob=False)
-                frames.append(pl.DataFrame([frame[name].cast(kind) for name, kind in self.schema.items()]))
-        return pl.concat(frames)
+        return pl.concat(file.read(self.schema, reads=1) for file in self.files)
 
     def runs(self, length: int) -> Iterator[list[Span]]:
         """All the rows in order, cut every `length`."""
         run, left = [], length
-        for path, start, end in self.files:
+        for path, start, end, constants in self.files:
             while start < end:
-                run.append(Span(path, start, taken := min(left, end - start)))
+                run.append(Span(path, start, taken := min(left, end - start), constants))
                 start, left = start + taken, left - taken
                 if not left:
                     yield run
                     run, left = [], length
         if run:
             yield run
+
+
+def _named_by(folders: Path) -> dict[str, str | None]:
+    """Spark, Arrow and pandas keep a column that they split by in folders named column=value."""
+    pairs = (map(unquote, name.split("=", 1)) for name in folders.parts if "=" in name)
+    return {column: None if value == "__HIVE_DEFAULT_PARTITION__" else value for column, value in pairs}
 
 
 def _common_schema(paths: Sequence[Path], schemas: list[dict[str, pl.DataType]]) -> dict[str, pl.DataType]:
