@@ -3,6 +3,7 @@
 Each worker has one share: `Local` partitions that a chain of tasks has made. If it dies, Dask runs that chain again.
 """
 
+import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -30,6 +31,7 @@ def connected(address: str) -> Iterator[Any]:
         from distributed import Client
     except ImportError:
         raise ModelError("A cluster needs Dask. Install sojourn with its extra, sojourn[dask].") from None
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # it would add a traceback to our message
     try:
         client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:

@@ -56,7 +56,7 @@ class Scratch:
     def _failure(self, error: OSError) -> SojournError:
         return SojournError(
             f"Scratch data cannot be written in {self._folder}: {error.strerror or error}. Make room there for about "
-            "twice the size of the unpacked table, or name another folder in TMPDIR."
+            "three times the size of the unpacked table, or name another folder in TMPDIR."
         )
 
 
