@@ -11,7 +11,7 @@ import time
 import cloudpickle
 from distributed import Client, LocalCluster
 from large_cohorts import COHORTS, made
-from timing import print_row
+from timing import best_of, print_row
 
 import sojourn as sj
 from sojourn.engine.cluster import Cluster
@@ -52,12 +52,24 @@ def measure(root, name, workers):
         fit()
         seconds, own = time.perf_counter() - began, time.thread_time() - own
         theirs = sum(client.run(time.process_time).values()) - theirs
-    print_row(name, f"{COHORTS[name][2] * TENTHS[name] // 10:,}", workers, seconds, theirs, own, *rounds)
+        idle, _ = best_of(lambda: client.gather([client.submit(abs, 0, pure=False) for _ in range(100)]))
+    print_row(name, f"{COHORTS[name][2] * TENTHS[name] // 10:,}", workers, seconds, theirs, own, *rounds, idle)
 
 
 if __name__ == "__main__":
     os.environ["POLARS_MAX_THREADS"] = "1"  # for the workers
-    print_row("Cohort", "Size", "Workers", "Fit, s", "Workers' CPU, s", "Client's, s", "Rounds", "MB out", "MB back")
+    print_row(
+        "Cohort",
+        "Size",
+        "Workers",
+        "Fit, s",
+        "Workers' CPU, s",
+        "Client's, s",
+        "Rounds",
+        "MB out",
+        "MB back",
+        "100 empty tasks, s",
+    )
     for name in sys.argv[2:] or TENTHS:
         for workers in (1, 2):
             measure(sys.argv[1], name, workers)

@@ -48,8 +48,8 @@ def each(work: Callable[[Part], Sums], parts: Sequence[Part], at_once: int = 1_0
 
     No more than `at_once` parts are begun and not yet taken.
     """
-    threads = thread_count()
-    if len(parts) < 2 or threads == 1 or getattr(_this_thread, "is_worker", False):
+    threads = 1 if len(parts) < 2 or getattr(_this_thread, "is_worker", False) else thread_count()
+    if threads == 1:
         yield from map(work, parts)
         return
     pool = _pool(threads, os.getpid())

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import scipy.sparse
 
-from sojourn.arrays import Floats, Ints
+from sojourn.arrays import Floats, Ints, distinct
 from sojourn.engine.threads import each
 from sojourn.errors import ModelError
 from sojourn.hazards.doses import Signal
@@ -51,7 +51,7 @@ def cut_rows(
     owner = subject[parent]
 
     def columns(signal: Signal) -> Any:
-        takers = np.unique(signal.doses.subject)
+        takers = distinct(signal.doses.subject)
         first = np.searchsorted(owner, takers)
         rows = _ranges(takers, first, np.searchsorted(owner, takers, side="right") - first)[1]
         values = signal.values(owner[rows], middle[rows], (middle if signal.response.is_stepwise else moment)[rows])

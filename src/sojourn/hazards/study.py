@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sojourn.arrays import Bools, Floats, Ints
+from sojourn.arrays import Bools, Floats, Ints, distinct
 from sojourn.engine.threads import each
 from sojourn.hazards.criterion import Criterion
 from sojourn.hazards.likelihood import Likelihood, Part
@@ -41,7 +41,7 @@ class Census(NamedTuple):
         subjects, irregular = len(spells.subject_weights), 0
         sizes = np.array([subjects])
         if n_strata > 1:
-            pairs = np.unique(spells.stratum * np.int64(subjects) + spells.subject)
+            pairs = distinct(spells.stratum * np.int64(subjects) + spells.subject)
             sizes = np.bincount(pairs // subjects, minlength=n_strata)
         if roles.subject:
             irregular += sum(int((np.bincount(spells.subject[own]) > 1).sum()) for own in spells.events)

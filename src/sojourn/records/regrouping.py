@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from sojourn.arrays import Floats, Ints
+from sojourn.arrays import Floats, Ints, distinct
 from sojourn.engine.partitions import Local, Place
 from sojourn.engine.threads import slices
 from sojourn.records.cells import tidy
@@ -58,28 +58,31 @@ def shared_out(pieces: Sequence[Sequence[Piece]], keys: Sequence[Sequence[Ints]]
 
     `keys` are the distinct ones of each worker's pieces.
     """
-    held = np.concatenate([np.unique(np.concatenate(own)) for own in keys])
-    held.sort()
-    strays = np.unique(held[1:][held[1:] == held[:-1]])
-    owners = (strays >> np.uint64(32)) % np.uint64(len(pieces))
+    held = np.sort(np.concatenate([distinct(np.concatenate(own)) for own in keys]))
+    strays = distinct(held[1:][held[1:] == held[:-1]])
+    owners = (strays >> np.uint64(32)).astype(int) % len(pieces)
     shares: list[list[Piece]] = [[] for _ in pieces]
     for reader, (own_pieces, own_keys) in enumerate(zip(pieces, keys, strict=True)):
         for piece, its_keys in zip(own_pieces, own_keys, strict=True):
-            takers = np.unique(owners[np.isin(strays, its_keys, assume_unique=True)]).tolist()
-            for worker in {reader, *takers}:
+            is_here = its_keys[np.minimum(np.searchsorted(its_keys, strays), len(its_keys) - 1)] == strays
+            for worker in {reader, *np.flatnonzero(np.bincount(owners[is_here])).tolist()}:
                 is_home = worker == reader
-                listed = np.intersect1d(strays[(owners == worker) != is_home], its_keys, assume_unique=True)
+                listed = strays[is_here & ((owners == worker) != is_home)]
                 shares[worker].append(partial(_filtered, piece, subject, listed, not is_home))
     return shares
 
 
 def distinct_keys(subject: str, piece: Piece) -> Ints:
-    return np.unique(keys_of(piece()[subject].unique()))
+    return distinct(keys_of(piece()[subject].rle().struct.field("value")))
 
 
 def _filtered(piece: Piece, subject: str, keys: Ints, are_wanted: bool) -> pl.DataFrame:
     frame = piece()
-    return frame.filter(np.isin(keys_of(frame[subject]), keys) == are_wanted) if len(keys) else frame
+    return (
+        frame.filter(pl.Series(keys_of(frame[subject])).is_in(pl.Series(keys).implode()) == are_wanted)
+        if len(keys)
+        else frame
+    )
 
 
 def _evenly_cut(frame: pl.DataFrame, length: int) -> list[pl.DataFrame]:
