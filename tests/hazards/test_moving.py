@@ -81,12 +81,14 @@ def test_cutting_the_rows_changes_no_fit(more, monkeypatch):
     assert_allclose(model.fit(data).coef_, coef, atol=1e-5)
 
 
-def test_a_large_fit_that_starts_from_sampled_controls_ends_at_the_optimum(monkeypatch):
+@pytest.mark.parametrize("penalty", [None, sj.Lasso(0.001)])
+def test_a_large_fit_that_starts_from_sampled_controls_ends_at_the_optimum(penalty, monkeypatch):
     rng, n = np.random.default_rng(0), 2_000
     rows = pd.DataFrame({"id": range(n), "start": 0, "stop": rng.uniform(1, 99, n), "e": rng.random(n) < 0.2})
     rows["a"] = rng.normal(size=n) + rows.e
     doses = pd.DataFrame({"id": rng.integers(n, size=20 * n), "day": rng.uniform(0, 99, 20 * n), "mg": 1})
-    model = sj.Cox(**BASE, exposures=SPLINE_ONLY)
+    model = sj.Cox(**BASE, exposures=SPLINE_ONLY, penalty=penalty)
+    assert model._study((rows, doses), None, None).sample(0, 100) is not None
     found = model.fit((rows, doses)).coef_, column(model, "se")
     monkeypatch.setattr(exposed, "_few_pieces", lambda _: np.inf)
     assert_allclose(found, (model.fit((rows, doses)).coef_, column(model, "se")), 1e-4)

@@ -31,6 +31,14 @@ def test_a_level_that_runs_off_under_a_shared_baseline_is_named():
     assert np.isnan(fit.coef_[2]).all() and np.isfinite(fit.coef_[:2]).all()
 
 
+def test_fista_follows_a_void_direction_to_the_lassos_optimum():
+    X = np.array([[-0.1, 1, 0.648, -1.453], [0.5, 0, 1.225, 0.376], [0.2, 1, 18.544, -1.379], [-0.4, 1, 0.766, 0.476]])
+    y = pd.DataFrame({"start": [0, 0.5, 0, 0.5], "stop": [1.75, 0.75, 0.25, 3], "e": [1, 1, 0, 1]})
+    model = sj.Aalen(time="stop", entry="start", event="e", penalty=sj.Lasso(0.003))
+    expected = model.fit(X, y).coef_
+    assert_allclose(model.set_params(solver="fista").fit(X, y).coef_, expected, atol=1e-5)
+
+
 @pytest.mark.parametrize("penalty", [sj.GroupLasso, sj.Lasso])
 def test_bins_that_share_a_baseline_converge_with_a_covariate_far_from_zero(penalty):
     veteran = survival_data("veteran").assign(year=lambda rows: rows.age + 200)

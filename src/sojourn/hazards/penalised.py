@@ -50,6 +50,8 @@ class Penalised:
         solver = self._solver(self.study.whole)
         strength, validation = self._choose(solver)
         report("Fitting")
+        if validation is None and solver.method == "auto":
+            self._begin_from_sample(solver, strength)
         solution = solver.solve(strength, TOLERANCE / 1_000)
         verdicts = self._verdicts(solver.norm, solution.coef, _FALLEN if solution.converged else _FALLING)
         if not solution.converged and (verdicts == Verdict.FLAT).any():  # what runs off is slow to meet a tight bound
@@ -76,6 +78,13 @@ class Penalised:
         first = solver.solve(self._first_strength).coef
         pilot = first * self.study.features.deviation * self.study.features.factor / _negligible(objective)
         return self._new_solver(objective, self.penalty.norm(layout._replace(pilot=pilot)))
+
+    def _begin_from_sample(self, solver: PathSolver, strength: float) -> None:
+        whole = self.study.whole
+        if whole.shape[0] == 1 and self.study.criterion.form is None:
+            sample = self.study.sample(0, whole.events / np.prod(whole.shape))
+            if sample is not None and (few := sample.whole).events:
+                solver.begin_from(few, few.events / few.n / (whole.events / whole.n), strength)
 
     def _strengths(self, solver: PathSolver) -> Floats:
         whole = self.study.whole

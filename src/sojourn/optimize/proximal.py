@@ -18,6 +18,7 @@ _OVERWHELMING = 1e100
 _MOST_STEPS = 5_000
 _MOST_NEWTON_STEPS = 300
 _CREEPING = 15  # Newton steps that do not halve what little is left: a coefficient is running off
+_WILD_START = 3.0  # a sample with larger effects than this may have lost a rare term's events
 _LEAST_TERMS = 250  # a smaller working set saves less than it costs to enlarge
 _LOOK_AHEAD = 0.25  # spare places go to terms that would be needed at this share of the strength
 
@@ -55,16 +56,24 @@ class Solution(NamedTuple):
 class PathSolver:
     """Each call of `solve` starts from the last solutions, so take strengths in decreasing order."""
 
+    _point: Evaluation
+    _gradient: Floats  # on all terms
+
     def __init__(self, loss: SmoothLoss, norm: Norm, method: Method = "auto", start: Floats | None = None) -> None:
         self.loss, self.norm, self.method = loss, norm, method
         self.coef = np.zeros(loss.shape) if start is None else start.copy()
         self._terms = np.arange(loss.shape[-1])
         self._others = self._terms[:0]
         self._separable = norm.of_terms(self._terms[:1]) is not None
-        self._point = loss.evaluate(self.coef, self._terms)
-        self._gradient = self._point.gradient.copy()  # on all terms
+        self._stand_in: tuple[SmoothLoss, float] | None = None
         self._model: Diagonal | None = None
         self._trail: deque[tuple[float, Floats, Floats]] = deque(maxlen=2)
+
+    def begin_from(self, sample: SmoothLoss, share: float, strength: float) -> None:
+        """Before the first `solve`: take the start and the first Hessian from a loss that is about `share` of this."""
+        rough = PathSolver(sample, self.norm).solve(strength * share, 10 * TOLERANCE)
+        if rough.converged and np.abs(rough.coef * self.loss.spread).max() < _WILD_START:
+            self.coef, self._stand_in = rough.coef, (sample, share)
 
     def strongest(self) -> float:
         """Fit what is not penalised, and return the least strength that leaves nothing else."""
@@ -83,6 +92,9 @@ class PathSolver:
 
     def solve(self, strength: float, tolerance: float = TOLERANCE) -> Solution:
         """A converged solution meets the optimality conditions of every term, within tolerance * spread."""
+        if not hasattr(self, "_point"):
+            self._point = self.loss.evaluate(self.coef, self._terms)
+            self._gradient = self._point.gradient.copy()
         converged, guess = False, self._extrapolated(strength)
         while np.isfinite(self._point.value):
             gradient = self._gradient if guess is None else guess[1]
@@ -125,9 +137,11 @@ class PathSolver:
 
     def _refresh(self, coef: Floats) -> Diagonal:
         self._model = None  # frees its matrices first
-        curvature = None if self.method == "fista" else self.loss.joined_curvature(coef, self._terms)
+        (loss, share), self._stand_in = self._stand_in or (self.loss, 1.0), None
+        curvature = None if self.method == "fista" else loss.joined_curvature(coef, self._terms)
         if curvature is None:
-            curvature = self.loss.curvature(coef, self._terms, diagonal=self.method == "fista")
+            curvature = loss.curvature(coef, self._terms, diagonal=self.method == "fista")
+        curvature /= share
         norm = self.norm.of_terms(self._terms) or self.norm
         self._model = Blocks(curvature, norm, coef.shape) if curvature.ndim == 4 else Diagonal(curvature, norm)
         return self._model
