@@ -10,6 +10,10 @@ TRUTH = {"true": 1.0, "false": 0.0}
 YES_NO = TRUTH | {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
 LIKE_NUMBER = r"^[<>=~≤≥$€£( ]*[-+\u2212]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[%€)-]?$"
 
+FEW = 200
+
+_WORDS = re.compile(r"[A-Za-z]([ -~]*[!-~])?")
+_NOT_WORDS = {*map(str.lower, EMPTY), *TRUTH, "inf", "infinity"}
 _WIDE = {chr(ord(mark) + 0xFEE0): mark for mark in "0123456789.,+-"} | {"\N{MINUS SIGN}": "-"}
 
 
@@ -19,6 +23,11 @@ def tidy(column: pl.Series) -> pl.Series:
     if text.str.len_bytes().sum() > text.str.len_chars().sum():
         text = text.str.normalize("NFC").str.replace_all("[\u200b\ufeff]", "").str.strip_chars()
     return text.set(text.is_in(EMPTY).fill_null(False), None)
+
+
+def are_plain_words(cells: list[str]) -> bool:
+    """Whether cells are few, need no tidying and can only be text. It is far quicker than trying each reading."""
+    return 0 < len(cells) <= FEW and all(_WORDS.fullmatch(cell) and cell.lower() not in _NOT_WORDS for cell in cells)
 
 
 def folded(name: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from sojourn.arrays import Ints
-from sojourn.records.cells import TRUTH, as_numbers, as_words, loosely, spelled, tidy
+from sojourn.records.cells import FEW, TRUTH, are_plain_words, as_numbers, as_words, loosely, spelled, tidy
 
 
 class Labels(NamedTuple):
@@ -27,19 +27,26 @@ class Column(NamedTuple):
     spellings: Ints | None = None
     is_categorical: bool = False  # declared so, by a frame's type or by value labels
     codes: pl.Series | None = None  # what a file with value labels stores for each of the values
+    is_words: bool = False  # known to have nothing like a number
 
     @classmethod
     def of(cls, raw: pl.Series, decimal_comma: bool, value_labels: Mapping[str, str] | None) -> "Column":
         if raw.dtype in (pl.Categorical, pl.Enum):
-            return cls(*_distinct(raw), is_categorical=True)
+            return cls._of_text(raw)._replace(is_categorical=True)
         if raw.dtype != pl.String:
-            column = cls(raw.fill_nan(None) if raw.dtype.is_float() else raw)
+            column = cls(_without_nan(raw) if raw.dtype.is_float() else raw)
         elif (numbers := None if decimal_comma else _plain_numbers(raw)) is not None:
-            column = cls(numbers.fill_nan(None))
-        else:
-            text, spellings = _distinct(raw)
-            column = cls(_numbers_or_text(text, decimal_comma), spellings)
+            column = cls(_without_nan(numbers))
+        elif not (column := cls._of_text(raw)).is_words:
+            column = cls(_numbers_or_text(column.values, decimal_comma), column.spellings)
         return column._labelled(value_labels) if value_labels else column
+
+    @classmethod
+    def _of_text(cls, raw: pl.Series) -> "Column":
+        distinct, spellings = _distinct(raw)
+        if are_plain_words(cells := distinct.head(FEW + 1).to_list()):
+            return cls(pl.Series([*cells, None], dtype=pl.String), spellings, is_words=True)
+        return cls(tidy(distinct.extend_constant(None, 1)), spellings)
 
     def by_row(self, convert: Callable[[pl.Series], pl.Series] = lambda values: values) -> pl.Series:
         return convert(self.values) if self.spellings is None else convert(self.values).gather(self.spellings)
@@ -108,12 +115,21 @@ def _plain_numbers(text: pl.Series) -> pl.Series | None:
 
 
 def _distinct(raw: pl.Series) -> tuple[pl.Series, Ints]:
-    for seen in (raw.gather_every(max(1, len(raw) // 10_000)), raw):  # a sample mostly shows them all
+    if isinstance(raw.dtype, pl.Enum) and not raw.has_nulls():
+        spellings, distinct = raw.to_physical().to_numpy().astype(np.intp), raw.dtype.categories
+        if np.bincount(spellings[:2_000], minlength=len(distinct)).all():
+            return distinct, spellings
+    for seen in (raw.gather_every(max(1, len(raw) // 2_000)), raw):  # a sample mostly shows them all
         distinct = seen.drop_nulls().unique().cast(pl.String)
         if (coded := raw.cast(pl.Enum(distinct), strict=False)).null_count() == raw.null_count():
             break
-    spellings = coded.to_physical().cast(pl.Int32).fill_null(len(distinct)).to_numpy()
-    return tidy(distinct.extend_constant(None, 1)), spellings
+    places = coded.to_physical().cast(pl.Int32)
+    spellings = (places.fill_null(len(distinct)) if places.has_nulls() else places).to_numpy()
+    return distinct, spellings
+
+
+def _without_nan(numbers: pl.Series) -> pl.Series:
+    return numbers.fill_nan(None) if numbers.has_nulls() or np.isnan(numbers.to_numpy()).any() else numbers
 
 
 def _numbers_or_text(text: pl.Series, decimal_comma: bool) -> pl.Series:

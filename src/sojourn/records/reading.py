@@ -11,10 +11,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NoReturn
 
+import numpy as np
 import polars as pl
 
 from sojourn.errors import DataError
-from sojourn.records.cells import spelled
+from sojourn.records.cells import are_plain_words, spelled
 from sojourn.records.packages import PACKAGES, read_package
 from sojourn.records.parquet import PARQUET, ParquetFiles
 from sojourn.records.table import Table
@@ -59,14 +60,16 @@ def _from_pandas(column: Any) -> pl.Series:
     """Convert one column; polars' own conversion needs pyarrow."""
     kind = column.dtype.kind
     if kind in "iufb":
-        return pl.Series(column.to_numpy(float, na_value=float("nan")) if column.hasnans else column.to_numpy())
+        is_masked = not isinstance(column.dtype, np.dtype) and column.hasnans
+        return pl.Series(column.to_numpy(float, na_value=np.nan) if is_masked else column.to_numpy())
     if kind == "M":
         return pl.Series(column.dt.tz_localize(None).to_numpy("datetime64[us]"))
     if kind == "m":
         return pl.Series(column.to_numpy("timedelta64[us]"))
     codes, levels = column.factorize()
     names = [spelled(level) for level in levels.tolist()]
-    kind = pl.Enum(list(dict.fromkeys(names))) if column.dtype.name == "category" else pl.String
+    is_factor = column.dtype.name == "category" or are_plain_words(names)  # their codes then need not be found again
+    kind = pl.Enum(list(dict.fromkeys(names))) if is_factor else pl.String
     return pl.Series([*names, None], dtype=kind).gather(codes)
 
 

@@ -11,6 +11,7 @@ import polars as pl
 
 from sojourn.arrays import Bools, Ints
 from sojourn.errors import DataError, ModelError, listed
+from sojourn.records.cells import condition
 from sojourn.records.design import Coding, Design, learn_design
 from sojourn.records.formula import Formula, Term, columns_of, parse_formula, uses_rest
 from sojourn.records.reading import read_table
@@ -85,7 +86,7 @@ class Covariates:
                 raise ModelError("covariates names columns, but X is a matrix. Give a frame, or leave covariates out.")
             return cls(source, [])
         formula = "." if formula is None and any(table.name == "y" for table in source.tables[:-1]) else formula
-        others = {folded(name) for name in taken}
+        others = {folded(each) for name in taken for each in (name, condition(name)[0])}
         rest = [name for name in source.table.columns if name and folded(name) not in others]
         covariates = cls(source, parse_formula(formula, rest if uses_rest(formula) else ()))
         if uses_rest(formula):
@@ -139,9 +140,9 @@ class Covariates:
             chosen = frame[columns]
             matrix = chosen.to_numpy() if all(kind.is_numeric() for kind in set(chosen.dtypes)) else None
         elif (pandas := sys.modules.get("pandas")) and isinstance(frame, pandas.DataFrame):
-            chosen = frame.set_axis(names, axis=1)[columns]
-            is_plain = all(isinstance(kind, np.dtype) and kind.kind in "iufb" for kind in set(chosen.dtypes))
-            matrix = chosen.to_numpy(float) if is_plain else None
+            kinds = dict(zip(names, frame.dtypes.tolist(), strict=True))
+            is_plain = all(isinstance(kinds[name], np.dtype) and kinds[name].kind in "iufb" for name in columns)
+            matrix = frame.set_axis(names, axis=1)[columns].to_numpy(float) if is_plain else None
         else:
             matrix = self.source.table.plain_numbers(columns)
         return None if matrix is None or not np.isfinite(matrix.sum()) else _as_matrix(matrix)

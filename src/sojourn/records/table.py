@@ -142,8 +142,8 @@ class Table:
     def is_factor(self, column: str) -> bool:
         """Whether a covariate holds categories. Mostly numbers means numbers, so that a stray word is an error."""
         read = self._read(column)
-        if read.is_categorical or read.values.dtype != pl.String:
-            return read.is_categorical
+        if read.is_categorical or read.is_words or read.values.dtype != pl.String:
+            return read.is_categorical or read.is_words
         like_numbers = read.values.str.contains(LIKE_NUMBER)
         if read.values.filter(like_numbers).str.contains("^[<>≤≥]").all():  # bands, such as <20, 20-50 and >50
             return True
@@ -180,16 +180,21 @@ class Table:
         """The (rows, columns) matrix, if every cell of a file is plainly a finite number. Fast for many columns."""
         positions = [self.position(column) for column in columns]
         cells = [self._fetch(position) for position in positions]
-        if self.decimal_comma or self.value_labels or any(each.dtype not in (pl.String, pl.Float64) for each in cells):
+        kinds = {each.dtype for each in cells}
+        if self.decimal_comma or self.value_labels or not all(kind == pl.String or kind.is_numeric() for kind in kinds):
+            return None
+        if not len(self) or any(each.dtype == pl.String and (each[0] or "")[:1].isalpha() for each in cells[:50]):
             return None
         numbers = np.empty((len(columns), len(self)))
-        for kind in (pl.String, pl.Float64):
-            if own := [i for i, each in enumerate(cells) if each.dtype == kind]:
-                joined = pl.concat([cells[i] for i in own], rechunk=False).cast(pl.Float64, strict=False)
-                if joined.null_count():
-                    return None
-                numbers[own] = joined.to_numpy().reshape(len(own), -1)
-        return numbers.T if np.isfinite(numbers).all() else None
+
+        def fill(own: list[int]) -> None:
+            """An empty cell or a word becomes NaN."""
+            joined = pl.concat([cells[i] for i in own], rechunk=False).cast(pl.Float64, strict=False)
+            numbers[own] = joined.to_numpy().reshape(len(own), -1)
+
+        alike = [[i for i, each in enumerate(cells) if each.dtype == kind] for kind in kinds]
+        list(threads.each(fill, [[i] for i in range(len(cells))]) if len(self) > LONG_TABLE else map(fill, alike))
+        return numbers.T if np.isfinite(numbers.sum()) else None
 
     def flags(self, column: str) -> Floats:
         """Numbers, where yes and true are 1, and no and false are 0."""
