@@ -1,7 +1,7 @@
 # Times R's counterparts of operations.py on the tables in a folder, for everything.py.
 # Usage: Rscript everything.R FOLDER SIZE OPERATION ...   Operations whose package is missing are passed over.
 arguments <- commandArgs(TRUE)
-table_of <- function(name) read.csv(file.path(arguments[1], paste0(name, ".csv")), stringsAsFactors = TRUE)
+table_of <- function(name) read.csv(file.path(arguments[1], paste0(name, ".csv")))
 rows <- table_of("rows")
 new <- table_of("new")
 visits <- table_of("visits")
