@@ -23,7 +23,7 @@ import sojourn as sj
 from sojourn.jump.exact.fitting import exact_loglik
 from sojourn.jump.exact.likelihood import Likelihood
 from sojourn.jump.grid import time_grid
-from sojourn.jump.preparation import prepare_new
+from sojourn.jump.preparation import prepare_like
 from sojourn.jump.problem import Problem
 from sojourn.jump.sparsity import Sparsity
 from sojourn.results.result import MEASURES
@@ -76,7 +76,7 @@ def random_problem(seed):
 def best_gain(fit, visits, is_named, rng):
     """How much lower than the fit's own objective BFGS can get: from the fit's end, and from anywhere."""
     settings, end = fit._fit.settings, fit._fit.state.vector
-    problem = Problem.of(prepare_new(settings, visits))
+    problem = Problem.of(prepare_like(settings, fit._fit.state.rates, visits))
     rates, population, basis = problem.rates, problem.population, problem.coordinates.basis
     likelihood = Likelihood(rates, population, time_grid(rates, end, *population.span, 0.5, most=50))
     roughness = rates.roughness()

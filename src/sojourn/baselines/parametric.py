@@ -1,7 +1,7 @@
 """Baselines with a rate and a shape. Inside, time is counted in a `unit` that suits the data."""
 
 import math
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -59,7 +59,7 @@ class _OfPower(_RateAndShape, frozen=True):
         return np.array([shape * np.log(rate * self._unit), np.log(shape)])
 
     def described(self, parameters: Floats) -> list[Quantity]:
-        shape = np.exp(parameters[1])
+        shape = _shape(parameters[1])
         log_rate, gradient = parameters[0] / shape - np.log(self._unit), np.array([1, -parameters[0]]) / shape
         return [
             Quantity({"start": 0, "end": None}, log_rate, gradient),
@@ -70,7 +70,7 @@ class _OfPower(_RateAndShape, frozen=True):
         log_times = self._log(times)
 
         def curve(parameters: Floats) -> tuple[Floats, Floats]:
-            bent = np.exp(parameters[:, 1:]) * log_times
+            bent = _shape(parameters[:, 1:]) * log_times
             log_slope, turn = self._log_slope(parameters[:, :1] + bent)
             return log_slope + parameters[:, 1:] - log_times - np.log(self._unit), np.stack([turn, turn * bent + 1], 1)
 
@@ -83,7 +83,7 @@ class _OfPower(_RateAndShape, frozen=True):
             log_ratio = np.maximum(np.log1p((start - stop) / np.maximum(stop, 1e-300)), -1e10)
 
         def integrate(parameters: Floats) -> tuple[Floats, Floats]:
-            shape = np.exp(np.minimum(parameters[:, 1:], 30))
+            shape = _shape(parameters[:, 1:])
             bent, back = shape * log_stop, shape * log_ratio
             power = np.exp(np.minimum(parameters[:, :1] + bent, 300))
             gain = power * -np.expm1(back)
@@ -102,6 +102,11 @@ class _OfPower(_RateAndShape, frozen=True):
     def _between(self, power: Floats, gain: Floats) -> tuple[Floats, Floats, Floats]:
         """As the power gains: the change in the cumulative rate, the change in its slope, and its slope at first."""
         raise NotImplementedError
+
+
+def _shape(log_shape: Any) -> Any:
+    """In thin data it can run off."""
+    return np.exp(np.clip(log_shape, -30, 30))
 
 
 class Weibull(_OfPower, frozen=True):

@@ -1,7 +1,7 @@
 """Choosing a penalty's strength, or a graph, by cross-validation."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from sojourn.arrays import Bools, Floats
 from sojourn.engine.progress import report
 from sojourn.jump.problem import Problem
 from sojourn.jump.sparsity import Path, Sparsity
-from sojourn.optimize.newton import FLAT, Loss, Slope, approach
+from sojourn.optimize.newton import FLAT, Loss, approach
 from sojourn.optimize.prior import WithPrior
 from sojourn.optimize.tuning import CrossValidation, strength_grid
 
@@ -20,7 +20,7 @@ _TETHER, _ROUGH_TETHER = FLAT / 100, FLAT
 
 
 class Split(NamedTuple):
-    training: Slope
+    training: Loss
     test_loglik: Callable[[Floats], float]
     test_size: float
 
@@ -28,7 +28,7 @@ class Split(NamedTuple):
 class Losses(NamedTuple):
     """Those of the whole cohort and of its folds, by whatever kind of inference."""
 
-    whole: Slope
+    whole: Loss
     splits: list[Split]
     guess: Floats
 
@@ -59,7 +59,7 @@ def select(problem: Problem, losses: Losses, sparsity: Sparsity, refit: bool) ->
     splits = [each._replace(training=_tethered(each.training, problem, _ROUGH_TETHER)) for each in losses.splits]
 
     def selected(first_strength: float | None) -> Selected:
-        def path_of(loss: Slope, size: float) -> Path:
+        def path_of(loss: Loss, size: float) -> Path:
             own = sparsity if first_strength is None else sparsity.adapted(loss, size, null, first_strength)
             return Path(loss, size, own, null)
 
@@ -75,8 +75,8 @@ def select(problem: Problem, losses: Losses, sparsity: Sparsity, refit: bool) ->
     return selected(first.strength) if sparsity.penalty.adaptive else first
 
 
-def _tethered(loss: Slope, problem: Problem, strength: Floats | float) -> Slope:
-    return WithPrior(cast(Loss, loss), problem.start, strength * problem.metric)
+def _tethered(loss: Loss, problem: Problem, strength: Floats | float) -> Loss:
+    return WithPrior(loss, problem.start, strength * problem.metric)
 
 
 def _choose(path: Path, folds: list["_Fold"], subjects: float, refit: bool) -> tuple[float, CrossValidation | None]:

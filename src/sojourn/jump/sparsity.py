@@ -11,7 +11,7 @@ from sojourn.jump.blueprint import Given
 from sojourn.jump.cohort import Cohort
 from sojourn.jump.graph import Graph
 from sojourn.jump.problem import Problem
-from sojourn.optimize.newton import Slope
+from sojourn.optimize.newton import Loss
 from sojourn.optimize.norms import Norm
 from sojourn.optimize.penalties import Layout, Penalty, stem_of
 from sojourn.optimize.proximal import DenseLoss, PathSolver
@@ -63,7 +63,7 @@ class Sparsity(NamedTuple):
     def penalised(self) -> Bools:
         return self.layout.weights > 0
 
-    def adapted(self, loss: Slope, subjects: float, null: Floats, strength: float) -> "Sparsity":
+    def adapted(self, loss: Loss, subjects: float, null: Floats, strength: float) -> "Sparsity":
         """Eased on the weights that a first fit at `strength` finds large, beside their errors at the `null` fit."""
         first, information = Path(loss, subjects, self, null).solve(strength)[0], loss.evaluate(null, True).curvature
         assert information is not None
@@ -101,16 +101,21 @@ def _moments(graph: Graph, cohort: Cohort) -> tuple[Any, ...]:
 class Path:
     """Minimises loss / subjects + strength * penalty, each time from the last solution."""
 
-    def __init__(self, loss: Slope, subjects: float, sparsity: Sparsity, start: Floats) -> None:
-        self.sparsity, scale = sparsity, sparsity.scale
+    def __init__(self, loss: Loss, subjects: float, sparsity: Sparsity, start: Floats) -> None:
+        self.sparsity, self._refreshes, scale = sparsity, 0, sparsity.scale
 
         def slope(coef: Floats) -> tuple[float, Floats]:
             point = loss.evaluate(coef / scale, curved=False)
             return point.value / subjects, point.gradient / scale / subjects
 
         def curvature(coef: Floats) -> Floats:
-            products = loss.evaluate(coef / scale, curved=True).curvature
-            assert products is not None
+            self._refreshes += 1
+            if self._refreshes <= max(5, len(scale) / 5):
+                products = loss.evaluate(coef / scale, curved=True).curvature
+                assert products is not None
+            else:  # in thin data the cheap likeness is a poor one, and has by now cost about as much as the Hessian
+                sizes, turn = np.linalg.eigh(np.nan_to_num(loss.hessian(coef / scale, np.eye(len(scale)))))
+                products = turn * np.abs(sizes) @ turn.T
             return (products / np.outer(scale, scale) + 1e-6 * np.eye(len(scale))) / subjects
 
         self._solver = PathSolver(
@@ -121,5 +126,6 @@ class Path:
         return self._solver.strongest()
 
     def solve(self, strength: float, tolerance: float = 1e-7) -> tuple[Floats, bool]:
+        self._refreshes = 0
         solution = self._solver.solve(strength, tolerance)
         return solution.coef.ravel() / self.sparsity.scale, solution.converged

@@ -23,6 +23,7 @@ from sojourn.optimize.scaling import Coordinates
 
 MAX_ITERATIONS = 3_000
 _TOLERANCE = 1e-8  # on the squared distance to the optimum, in standard errors
+_LONGEST_LEAP = 4.0  # in log rates
 _WINDOW = 25  # extrapolations in which that must fall tenfold, or EM is crawling
 
 
@@ -52,7 +53,8 @@ def ascend(likelihood: Likelihood, start: Floats, coordinates: Coordinates) -> A
         once = step(parameters)
         twice = step(once)
         first, bend = once - parameters, twice - 2 * once + parameters
-        reach = float(np.clip(np.linalg.norm(first) / max(float(np.linalg.norm(bend)), 1e-300), 1.0, longest))
+        length = float(np.linalg.norm(first))
+        reach = max(1.0, min(length / max(float(np.linalg.norm(bend)), length**2 / _LONGEST_LEAP, 1e-300), longest))
         leap = parameters + 2 * reach * first + reach**2 * bend
         leap = step(leap) if likelihood.loglik(leap) > -np.inf else twice
         if loss.evaluate(leap, curved=False).value <= point.value:

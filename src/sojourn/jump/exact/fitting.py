@@ -13,8 +13,7 @@ from sojourn.optimize.newton import FLAT, WILD, Loss, Optimum, approach, minimiz
 from sojourn.optimize.prior import WithPrior
 from sojourn.optimize.scaling import Coordinates
 
-_MOST_RESTARTS = 3
-_PATIENCE = 300  # passes, besides those of one Hessian
+_PATIENCE, _SPARE_WORK = 300, 1e7  # passes besides a Hessian's; and more while they are cheap, in a shard's units
 _TETHERS = (FLAT / 1000, FLAT / 100)
 _FIRST_COARSENESS = 0.8
 _FIRST_CELLS = 24  # rates that are high where nobody is at risk would call for many, to no purpose
@@ -75,22 +74,23 @@ def maximize(likelihood: Likelihood, guess: Floats, start: Floats, coordinates: 
     loss = smoothed(likelihood)
     best = minimize(loss, guess, coordinates, most_hessians=4, near=1e-6 if likelihood.sample else 1e-10)
     # On the log scale the gradient vanishes as a rate nears 0, even if a higher rate would be better. So whatever ran
-    # off is put back, to see whether it runs off again.
-    for _ in range(_MOST_RESTARTS):
-        is_spent = likelihood.passes > _PATIENCE + 2 * len(start)
-        if is_spent or not best.converged or np.abs(drift := runaway(best, start)).max() < 1:
+    # off is put back, to see whether it runs off again; and what was held far out is let go on.
+    patience = _PATIENCE + 2 * len(start) + _SPARE_WORK / (likelihood.work + 2_000)
+    while best.converged and np.abs(drift := runaway(best, start)).max() > 1:
+        origins = [best.parameters - drift, *[best.parameters] * bool(np.abs(drift).max() > WILD / 2)]
+        tries = (minimize(loss, each, coordinates, most_hessians=4) for each in origins if likelihood.passes < patience)
+        better = next((each for each in tries if each.converged and each.value < best.value - 1e-4), None)
+        if better is None:
             break
-        again = minimize(loss, best.parameters - drift, coordinates, most_hessians=4)
-        if not again.value < best.value - 1e-4:
-            break
-        best = again
+        best = better
     # In thin data some rates run so high that rounding error hides the optimum of the rest. A pull back to the start,
     # far too weak to move anything that the data determines, stops them short of that.
     for strength in _TETHERS:
         if best.converged or not np.isfinite(best.value):
             break
         inverse = np.linalg.pinv(coordinates.basis)
-        best = minimize(WithPrior(loss, start, strength * inverse.T @ inverse), guess, coordinates, most_hessians=10)
+        tethered = WithPrior(loss, start, strength * inverse.T @ inverse)
+        best = minimize(tethered, _computable(likelihood, start), coordinates, most_hessians=6)
         best = best._replace(value=loss.evaluate(best.parameters, curved=False).value)
     return best
 

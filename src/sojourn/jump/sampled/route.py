@@ -37,6 +37,9 @@ class Quadratic(NamedTuple):
             float(step @ (pull / 2 - self.gradient)), pull - self.gradient, self.information if curved else None
         )
 
+    def hessian(self, parameters: Floats, basis: Floats) -> Floats:
+        return basis.T @ self.information @ basis
+
     def loglik(self, parameters: Floats) -> float:
         return -self.evaluate(parameters, curved=False).value
 

@@ -119,6 +119,7 @@ class Group:
         units, backs, shares = [], [], []
         for stop, width in zip(np.cumsum(self._widths), self._widths, strict=True):
             observed, complete = local.blocks[:, stop - width : stop, stop - width : stop]
+            complete = complete + FLAT * np.eye(width)  # with no time at risk it is rounding error, of either sign
             unit = Coordinates.whitening(complete).basis
             kept, turn = np.linalg.eigh(unit.T @ observed @ unit)
             units.append(unit @ turn)
