@@ -37,11 +37,17 @@ visits = visits[visits.days <= visits.id.map(people.set_index("id").futime)].ass
     years=lambda rows: rows.days / 365.25
 )
 
+
+def measured(name, states, threshold):
+    """Readings days apart often disagree. Taken at their word, they would make blood pressure jump weekly."""
+    return sj.Component(name, states, thresholds=[threshold], misclassified=[tuple(states), tuple(states[::-1])])
+
+
 model = sj.JumpProcess(
     [
         *(sj.Component(name, ["no", "yes"], transitions=[("no", "yes")], continuous=True) for name in names),
-        sj.Component("hdl", ["low", "normal"], thresholds=[40]),
-        sj.Component("sbp", ["normal", "high"], thresholds=[140]),
+        measured("hdl", ["low", "normal"], 40),
+        measured("sbp", ["normal", "high"], 140),
         sj.Component("status", ["alive", "dead"], terminal=["dead"], exact=["dead"]),
     ],
     time="years",

@@ -76,7 +76,11 @@ def climb(
             pool if _is_near((target - parameters)[group.indices], step, pool.length / length) else None
             for group, pool, step in zip(groups, pooled, steps, strict=True)
         ]
-        parameters, least = target, min(pool.length if pool else 0 for pool in pools)
+        moves = [
+            group.shortened((target - parameters)[group.indices], step, new.gradient)
+            for group, step, new in zip(groups, steps, latest, strict=True)
+        ]
+        parameters, least = parameters + _whole(groups, moves), min(pool.length if pool else 0 for pool in pools)
         shares = np.concatenate([step.noise[step.is_determined] / step.errors[step.is_determined] for step in steps])
         largest, typical = shares.max(initial=0.0), np.sqrt(shares @ shares / max(len(shares), 1))
         is_clear = not any((step.is_open & ~step.is_determined).any() for step in steps)
@@ -86,7 +90,9 @@ def climb(
             information = _whole(groups, [step.information for step in steps])
             noise = _whole(groups, [pool.noise for pool in pooled])
             converged = bool(is_settled and typical < TOLERABLE)
-            return Estimate(parameters, information, noise, converged, float(typical), float(largest), spent)
+            return Estimate(
+                parameters if rough else target, information, noise, converged, float(typical), float(largest), spent
+            )
 
 
 def positive_information(problem: Problem, moments: Moments, n_units: int, length: int) -> Floats:

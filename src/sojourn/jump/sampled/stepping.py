@@ -12,7 +12,9 @@ from sojourn.jump.sampled.sampler import own_parameters
 from sojourn.optimize.newton import FLAT
 from sojourn.optimize.scaling import Coordinates
 
-_LONGEST_STEP = 1.0  # in typical log rates
+_LONGEST_STEP = 1.0  # along one direction, in typical log rates
+_RADII = 0.3, 1.0, 4.0  # of a whole move: the least, the first and the most
+_DAMPINGS = np.append(0, np.geomspace(1e-3, 1e7, 80))
 _SIGNIFICANT = 5.0  # about two errors of a variance, as a multiple of 1 / sqrt(draws)
 _LEAST_KEPT = 1e-4  # a rate that keeps a smaller share of its information, and has little, is as good as infinite
 _NOISE_BETWEEN = 0.1  # the share of a variance that noise in the entries between components may add to it
@@ -61,6 +63,7 @@ class Group:
         self._columns = slice(first_column, first_column + len(joined))
         self._entries = slice(first_entry, first_entry + self._widths @ self._widths)
         self._basis = Coordinates.whitening(problem.metric[np.ix_(self.indices, self.indices)]).basis
+        self._radius, self._last, self._slope = _RADII[1], np.zeros(len(self.indices)), 0.0
 
     def local(self, parameters: Floats, moments: Moments, precision: Floats, length: int) -> Local:
         """parameters' `precision` parameters / 2 is taken from the log-likelihood."""
@@ -105,6 +108,21 @@ class Group:
             is_open=is_clear_of(trusted <= nil),
             is_determined=is_clear_of(is_lost),
         )
+
+    def shortened(self, move: Floats, step: Step, gradient: Floats) -> Floats:
+        """Keep the weakest directions, together, within a radius that halves whenever the last move overshot.
+
+        There is no likelihood to judge a move by, so it is judged by the `gradient` that was found at its end.
+        """
+        overshot = gradient @ self._last < -abs(self._slope) / 2
+        self._radius = float(np.clip(self._radius * (0.5 if overshot else 1.5), _RADII[0], _RADII[2]))
+        sizes, turn = np.linalg.eigh(self._basis.T @ step.curvature @ self._basis)
+        parts = turn.T @ np.linalg.lstsq(self._basis, move)[0]
+        tries = parts * sizes / (sizes + _DAMPINGS[:, None])
+        chosen = tries[np.count_nonzero(np.linalg.norm(tries[:-1], axis=1) > self._radius)]
+        self._last = move + self._basis @ turn @ (chosen - parts)
+        self._slope = gradient @ self._last
+        return self._last
 
     def _matrix(self, flat: Floats) -> Floats:
         parts = np.split(flat[self._entries], np.cumsum(self._widths**2))
