@@ -125,3 +125,12 @@ def test_thin_random_problems_end_where_another_optimiser_cannot_improve(seed):
         lambda point: likelihood.evaluate(point, False)[:2], model._fit.state.vector, jac=True, method="L-BFGS-B"
     )
     assert -other.fun < model.loglik_ + 1e-4
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_very_thin_problems_converge_and_name_what_has_no_estimate(seed):
+    kind, penalty = ["visits", "misclassified", "onset"][seed % 3], sj.Lasso(0.02) if seed % 2 else None
+    model, _, visits = random_cohort(seed, 12, kinds=[kind], death="exact", penalty=penalty)
+    result = model.fit(visits).to_dict()
+    missing = [row for row in result["baseline"] if row["rate"] is None]
+    assert result["converged"] and missing and all(row["note"] != "not converged" for row in missing)

@@ -59,9 +59,11 @@ def climb(
     groups, n_units, updates = groups_of(problem), assembly.n_units, assembly.updates
     patience = np.clip(4 * WORK / updates, *_PATIENCE)
     pools: list[Local | None] = [None] * len(groups)
-    parameters, spent = start, 0
+    parameters, spent, typical = start, 0, 0.0
     while True:
         length, n_unscored = max(2, spent // _GROWTH), 1 + spent // 40 if spent else 3
+        if typical > ENOUGH and spent * updates > WORK:  # the last round need only make up what is lacking
+            length = min(length, 4 + int(spent * ((typical / ENOUGH) ** 2 - 1)))
         moments, spent = assembly.moments(parameters, n_unscored, length), spent + n_unscored + length
         latest = [group.local(parameters, moments, precision, length) for group in groups]
         pooled = [new if old is None else old.joined(new) for old, new in zip(pools, latest, strict=True)]
@@ -82,7 +84,7 @@ def climb(
         ]
         parameters, least = parameters + _whole(groups, moves), min(pool.length if pool else 0 for pool in pools)
         shares = np.concatenate([step.noise[step.is_determined] / step.errors[step.is_determined] for step in steps])
-        largest, typical = shares.max(initial=0.0), np.sqrt(shares @ shares / max(len(shares), 1))
+        largest, typical = shares.max(initial=0.0), float(np.sqrt(shares @ shares / max(len(shares), 1)))
         is_clear = not any((step.is_open & ~step.is_determined).any() for step in steps)
         is_precise = is_clear and (largest < AIM or (typical < ENOUGH and spent * updates > WORK))
         is_settled = least >= (4 if rough else _LEAST_POOLED)
@@ -91,7 +93,7 @@ def climb(
             noise = _whole(groups, [pool.noise for pool in pooled])
             converged = bool(is_settled and typical < TOLERABLE)
             return Estimate(
-                parameters if rough else target, information, noise, converged, float(typical), float(largest), spent
+                parameters if rough else target, information, noise, converged, typical, float(largest), spent
             )
 
 

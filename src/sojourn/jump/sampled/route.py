@@ -71,7 +71,7 @@ def fit(request: Request) -> tuple[Solution, float]:
             f"The chains did not mix or settle well enough to bring the Monte Carlo error under {TOLERABLE:.0%} of the "
             "standard errors. Components may be too strongly coupled, or the visits too far apart."
         )
-    value, variance = assembly.loglik(parameters, max(3, estimate.sweeps // 25))
+    value, variance = assembly.loglik(parameters, max(2, estimate.sweeps // 50))
     details["loglik_error"] = float(np.sqrt(variance))
     return Solution(parameters, uncertainty, runaway(optimum, problem.start), problem.constant), value
 
