@@ -21,6 +21,13 @@ people = people[people.id.isin(at_start.id)]
 diagnoses = diagnoses.groupby(["id", "event"]).days.min().clip(lower=0).unstack().reindex(people.id)
 names = list(diagnoses.columns)
 
+
+def yearly(test):
+    """Each year's mean. Readings days apart often disagree, and would have blood pressure jump every week."""
+    later = measurements.query("days > 182").dropna(subset=test)
+    return later.groupby(["id", (later.days / 365.25).round().rename("year")])[["days", test]].mean().reset_index("id")
+
+
 # Rows of one person on one day are merged, and an empty cell says nothing, so the tables can just be stacked.
 visits = pd.concat(
     [
@@ -29,7 +36,7 @@ visits = pd.concat(
         ),
         *(diagnoses[name][diagnoses[name] > 0].reset_index(name="days").assign(**{name: "yes"}) for name in names),
         at_start,
-        measurements.query("days > 0"),
+        *(yearly(test) for test in ("hdl", "sbp")),
         people[["id"]].assign(days=people.futime, status=np.where(people.status == 1, "dead", "alive")),
     ]
 )
@@ -37,17 +44,11 @@ visits = visits[visits.days <= visits.id.map(people.set_index("id").futime)].ass
     years=lambda rows: rows.days / 365.25
 )
 
-
-def measured(name, states, threshold):
-    """Readings days apart often disagree. Taken at their word, they would make blood pressure jump weekly."""
-    return sj.Component(name, states, thresholds=[threshold], misclassified=[tuple(states), tuple(states[::-1])])
-
-
 model = sj.JumpProcess(
     [
         *(sj.Component(name, ["no", "yes"], transitions=[("no", "yes")], continuous=True) for name in names),
-        measured("hdl", ["low", "normal"], 40),
-        measured("sbp", ["normal", "high"], 140),
+        sj.Component("hdl", ["low", "normal"], thresholds=[40]),
+        sj.Component("sbp", ["normal", "high"], thresholds=[140]),
         sj.Component("status", ["alive", "dead"], terminal=["dead"], exact=["dead"]),
     ],
     time="years",
