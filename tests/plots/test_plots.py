@@ -272,3 +272,17 @@ def test_a_weight_counts_as_copies_of_a_subject_in_the_check_of_fit(paths, monke
         assert np.interp(times, *line.get_data()) == pytest.approx(shares, abs=0.015 if paths == 0 else 0.005)
     assert found[1].get_ydata()[0] == pytest.approx(expected[1].get_ydata()[0])
     assert np.interp(expected[5].get_xdata(), *found[5].get_data()) == pytest.approx(expected[5].get_ydata(), abs=0.03)
+
+
+@pytest.mark.parametrize("states", [["no", "yes"], ["none", "mild", "severe"]])
+def test_the_labels_of_a_complete_graph_stay_apart_and_inside(states):
+    others = {name: sorted({"ascites", "hepato", "spiders"} - {name}) for name in ("ascites", "hepato", "spiders")}
+    model = sj.JumpProcess([sj.Component(name, states, parents=own) for name, own in others.items()])
+    effects = {
+        name: {f"{parent}[{state}]": 0.5 for parent in own for state in states[1:]} for name, own in others.items()
+    }
+    ax = model.assume(dict.fromkeys(others, 0.3), effects).plot.graph()
+    ax.figure.draw_without_rendering()
+    boxes = [each.get_window_extent() for each in (*ax.texts, ax.get_legend())]
+    assert len(boxes) == 10 and not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+    assert all(ax.bbox.contains(*corner) for box in boxes[:-1] for corner in box.corners())

@@ -81,15 +81,21 @@ def draw_network(canvas: Canvas, names: list[str], arrows: list[Arrow], title: s
     radius = max(3.2 if len(arrows) > 12 else 2.4 if is_wordy else 1.9, 0.027 * len(names))  # the data are in inches
     angles = np.pi / 2 - np.pi * (2 * np.arange(len(names)) - (len(names) % 2 == 0)) / len(names)
     outward = np.column_stack([np.cos(angles), np.sin(angles)])
-    points, is_beside = radius * outward, (np.abs(outward[:, 0]) > 0.3) & (len(names) > 3)
+    points, is_beside = radius * outward, np.abs(outward[:, 0]) > 0.3
+    pairs = {arrow[:2] for arrow in arrows}
+    ends = [(points[arrow.source], points[arrow.target]) for arrow in arrows]
+    bends = [
+        _bend(*own, (arrow.target, arrow.source) in pairs, is_wordy, is_level)
+        for arrow, own in zip(arrows, ends, strict=True)
+    ]
+    curves = np.reshape([_curve(*own, bend) for own, bend in zip(ends, bends, strict=True)], (-1, len(_ALONG), 2))
+    centres, sizes = _label_places(arrows if len(arrows) <= _MOST_LABELLED_ARROWS else [], curves)
     room = inches(labels, FONT + 1 if is_level else FONT - 1) + 0.2
-    bulge = 1.2 if is_wordy and len(names) in (2, 4) else 0.5
-    right = max(np.abs(points[:, 0]).max() + (room if is_beside.any() else room / 2), radius + 0.3)
-    low, high = (
-        (-radius - room, radius + room) if not is_level else (points[:, 1].min() - bulge, points[:, 1].max() + bulge)
-    )
-    (ax,) = canvas.panels(1, (2 * right + 0.2, high - low + 0.8))
-    ax.set(xlim=(-right, right), ylim=(low, high), aspect="equal", xticks=[], yticks=[])
+    margins = np.column_stack([np.where(is_beside, room, room / 2), np.full(len(names), 0.4)]) if is_level else room
+    corners = np.vstack([points - margins, points + margins, centres - sizes / 2, centres + sizes / 2, *curves])
+    right, low, high = max(np.abs(corners[:, 0]).max(), radius) + 0.1, corners[:, 1].min() - 0.1, corners[:, 1].max()
+    (ax,) = canvas.panels(1, (2 * right + 0.2, high - low + 1.0))
+    ax.set(xlim=(-right, right), ylim=(low, high + 0.1), aspect="equal", xticks=[], yticks=[])
     ax.spines[:].set_visible(False)
     describe(ax, title)
     ax.plot(*points.T, "o", color=INK, markersize=8 if is_level else 3.5, zorder=3)
@@ -104,22 +110,27 @@ def draw_network(canvas: Canvas, names: list[str], arrows: list[Arrow], title: s
             style |= {"ha": "center", "va": "bottom" if up > 0 else "top"}
         ax.text(point[0] + 0.12 * across, point[1] + 0.12 * up, label, **style)
 
-    pairs = {arrow[:2] for arrow in arrows}
-    curves = []
-    for arrow in arrows:
-        start, end = points[arrow.source], points[arrow.target]
-        normal, bend = (end - start)[::-1] * [1, -1], 0.0
-        if (arrow.target, arrow.source) in pairs:
-            bend = _WIDE_BEND if is_wordy else _BEND
-        elif not is_level:  # away from the crowded rim
-            bend = -np.sign(normal @ (start + end)) * 2 * _BEND * (1 - np.hypot(*normal) / (2 * radius))
-        _draw_arrow(ax, arrow, start, end, bend, is_level)
-        curves.append(
-            (1 - _ALONG) ** 2 * start + _ALONG * (1 - _ALONG) * (start + end + 2 * bend * normal) + _ALONG**2 * end
-        )
-    if 0 < len(arrows) <= _MOST_LABELLED_ARROWS:
-        _label_arrows(ax, arrows, np.array(curves))
+    for arrow, own, bend in zip(arrows, ends, bends, strict=True):
+        _draw_arrow(ax, arrow, *own, bend, is_level)
+    for arrow, centre in zip(arrows, centres, strict=False):
+        box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": arrow.colour, "linewidth": 0.6}
+        ax.text(centre[0], centre[1], arrow.label, ha="center", va="center", fontsize=FONT - 1, bbox=box, zorder=4)
     return ax
+
+
+def _bend(start: Floats, end: Floats, is_paired: bool, is_wordy: bool, is_level: bool) -> float:
+    normal = (end - start)[::-1] * [1, -1]
+    outwards = np.sign(np.round(normal @ (start + end), 6))  # 0 on a diameter
+    if is_paired:  # long labels would crowd the middle, so the outer arrow makes most of the room
+        return float(_WIDE_BEND * (1 + 0.8 * outwards)) if is_wordy else _BEND
+    if is_level:
+        return 0.0
+    return float(-outwards * 2 * _BEND * (1 - np.hypot(*normal) / (2 * np.hypot(*start))))  # away from the crowded rim
+
+
+def _curve(start: Floats, end: Floats, bend: float) -> Floats:
+    control = (start + end) / 2 + bend * (end - start)[::-1] * [1, -1]
+    return (1 - _ALONG) ** 2 * start + 2 * _ALONG * (1 - _ALONG) * control + _ALONG**2 * end
 
 
 def _draw_arrow(ax: Axes, arrow: Arrow, start: Floats, end: Floats, bend: float, is_bold: bool) -> None:
@@ -138,8 +149,8 @@ def _draw_arrow(ax: Axes, arrow: Arrow, start: Floats, end: Floats, bend: float,
     ax.add_artist(patch).set_in_layout(False)
 
 
-def _label_arrows(ax: Axes, arrows: list[Arrow], curves: Floats) -> None:
-    """Each label goes where it covers least of the other labels and arrows, and else near its arrow's middle."""
+def _label_places(arrows: list[Arrow], curves: Floats) -> tuple[Floats, Floats]:
+    """Centres and sizes. A label goes where it covers least of the others and of arrows, and else near the middle."""
     centres, sizes = np.empty((0, 2)), np.empty((0, 2))
     inner = slice(len(_ALONG) // 6, -(len(_ALONG) // 6))
     for index, arrow in enumerate(arrows):
@@ -149,8 +160,7 @@ def _label_arrows(ax: Axes, arrows: list[Arrow], curves: Floats) -> None:
         crossed = (np.abs(places[:, None, None] - curves) < size / 2).all(axis=3).any(axis=2).sum(axis=1)
         place = places[np.argmin(1e3 * covered + crossed + np.abs(_ALONG[inner, 0] - 0.5))]
         centres, sizes = np.vstack([centres, place]), np.vstack([sizes, size])
-        box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": arrow.colour, "linewidth": 0.6}
-        ax.text(place[0], place[1], arrow.label, ha="center", va="center", fontsize=FONT - 1, bbox=box, zorder=4)
+    return centres, sizes
 
 
 def _influence(parent: int, child: int, effects: list[Effect], in_full: bool, has_several_jumps: bool) -> Arrow:
