@@ -74,7 +74,7 @@ peers <- list(
   }, "jump"),
   "Jump: simulate" = list("msm", "simfitted.msm", function() simfitted.msm(jump), "jump")
 )
-too_slow_when_large <- c("Aalen: fit", "Cox: curves with intervals", grep("^Jump", names(peers), value = TRUE))
+too_slow_when_large <- grep("Aalen|curves|cross-validate|Schoenfeld|5 pieces|Jump", names(peers), value = TRUE)
 
 seconds_of <- function(work) {
   times <- c()

@@ -34,7 +34,9 @@ def seconds_of(work):
 
 def fastest_peers(options, names, size, bench):
     """By operation, the fastest one's name and seconds."""
-    found = [(name, ("polars", seconds_of(partial(LIBRARIES[name], bench)))) for name in names if name in LIBRARIES]
+    found = [
+        (name, (peer, seconds_of(partial(read, bench)))) for name, (peer, read) in LIBRARIES.items() if name in names
+    ]
     left = names
     for rscript in options.rscripts:
         answers = run_r(rscript, Path(__file__).with_suffix(".R"), bench.folder, size, *left)

@@ -3,6 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 
+import fastexcel
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -132,9 +133,12 @@ OPERATIONS = {
     "Jump: report": lambda b: b.jump.report(b.folder / "report.html", b.visits),
 }
 LIBRARIES = {
-    "Read CSV": lambda b: pl.read_csv(b.folder / "rows.csv"),
-    "Read Parquet": lambda b: pl.read_parquet(b.parquet),
-    "Read xlsx, a tenth of the rows": lambda b: pl.read_excel(b.workbook),
+    "Read CSV": ("polars", lambda b: pl.read_csv(b.folder / "rows.csv")),
+    "Read Parquet": ("polars", lambda b: pl.read_parquet(b.parquet)),
+    "Read xlsx, a tenth of the rows": (
+        "fastexcel",
+        lambda b: fastexcel.read_excel(b.workbook).load_sheet(0).to_polars(),
+    ),
 }
 MODEL_FILES = {
     "cox.toml": f'model = "Cox"\ntime = "time"\nevent = "event"\ncovariates = "{TERMS}"\n',

@@ -46,4 +46,4 @@ def typed_dates(values: pl.Series) -> pl.Series | None:
 def _dates(text: pl.Series, spelling: str) -> pl.Series:
     dates = text.str.to_datetime(spelling, time_unit="us", strict=False)
     # A year of two digits names no century, though it would parse as one of the first.
-    return dates.set((dates.dt.year() <= 1000).fill_null(False), None)
+    return pl.select(pl.when(dates.dt.year() > 1000).then(dates)).to_series()

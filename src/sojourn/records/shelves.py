@@ -51,7 +51,9 @@ def shelf_of(data: Any, wanted: Collection[str]) -> Shelf | None:
     if is_dask_frame(data):
         return DaskShelf(data)
     if not isinstance(data, str | os.PathLike):
-        return TableShelf(read_table(data, wanted)) if hasattr(data, "columns") and hasattr(data, "__len__") else None
+        if not (hasattr(data, "columns") and hasattr(data, "__len__")):
+            return None
+        return TableShelf(read_table(data, wanted), data.head)
     path = Path(data)
     if path.is_dir() or path.suffix.lower() in PARQUET:
         return ParquetShelf(path)
@@ -68,14 +70,15 @@ def is_dask_frame(data: Any) -> bool:
 
 
 class TableShelf(Shelf):
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, head: Callable[[int], Any] | None = None) -> None:
+        """A frame's own `head` spares converting its columns whole."""
         labels = {table.columns[at]: each for at, each in table.value_labels.items()}
-        self._table, self.rows = table, len(table)
+        self._table, self._head, self.rows = table, head or table.head, len(table)
         self.legend = Legend(table.name, table.frame_kind, table.decimal_comma, labels)
 
     @cached_property
     def sample(self) -> Table:
-        return self._table.head(_SAMPLE_ROWS)
+        return read_table(self._head(_SAMPLE_ROWS))
 
     def pieces(self, columns: Sequence[str], length: int) -> list[Piece]:
         return list(map(InMemory, cells_of(self._table, columns, _row_names(self._table)).iter_slices(length)))
