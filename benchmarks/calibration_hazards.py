@@ -88,7 +88,8 @@ def repeated(rng, X, rates):
     owner = np.r_[np.repeat(np.arange(len(X)), rng.poisson(rates * end)), : len(X)]
     event = np.arange(len(owner)) < len(owner) - len(X)
     rows = frame(X[owner], id=owner, time=end[owner] * np.where(event, rng.random(len(owner)), 1), event=event)
-    return rows.sort("time").with_columns(entry=pl.col("time").shift(fill_value=0).over("id"))
+    rows = rows.sort("time").with_columns(entry=pl.col("time").shift(fill_value=0).over("id"))
+    return rows.filter(pl.col("time") - pl.col("entry") > 1e-6)  # closer times would count as one
 
 
 def strata_and_steps(rng, strata, family):

@@ -21,10 +21,12 @@ def lifelines(X, time, event, numbers):
 
 
 def scikit_survival(X, time, event, numbers):
-    from sksurv.linear_model import CoxnetSurvivalAnalysis
+    from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
     from sksurv.util import Surv
 
     y, scale = Surv.from_arrays(event > 0, time), X.std(axis=0)
+    if numbers("strengths") is None:
+        return lambda: CoxPHSurvivalAnalysis(ties="efron").fit(X, y).coef_
     standard = np.asfortranarray((X - X.mean(axis=0)) / scale)
     model = CoxnetSurvivalAnalysis(l1_ratio=1.0, alphas=numbers("strengths"))
     return lambda: model.fit(standard, y).coef_.T / scale
@@ -51,7 +53,7 @@ def adelie(X, time, event, numbers):
 
 def main(peer, folder):
     def numbers(name):
-        return np.fromfile(Path(folder, name))
+        return np.fromfile(path) if (path := Path(folder, name)).exists() else None
 
     shape = tuple(numbers("shape").astype(int))
     if Path(folder, "X").exists():

@@ -1,4 +1,4 @@
-"""Objective against time for Cox's solvers, on spline lags of 100,000 subjects. `docs/cox-solvers.md` has the results.
+"""Objective against time for Cox's solvers, on spline lags of prescriptions. `docs/cox-solvers.md` has the results.
 
 Usage: hazards_solvers.py FOLDER [PROBLEM ...]
 Each problem's traces are kept in the folder, and the figure there is drawn from all that it holds.
@@ -18,11 +18,10 @@ from timing import print_row
 import sojourn as sj
 from sojourn.hazards.moving.likelihood import MovingLikelihood
 
-SUBJECTS = 100_000
 SOLVERS = ["auto", "stochastic", "stochastic-importance", "stochastic-mcmc"]
-PROBLEMS = {  # the drugs, and the penalty
-    "one": ("One drug, 10 terms, lasso", 1, sj.Lasso(1e-3, standardize=False)),
-    "many": ("400 drugs, 2,005 terms, ridge", 400, sj.ElasticNet(1e-4, l1_ratio=0, standardize=False)),
+PROBLEMS = {  # the subjects, the drugs, and the penalty
+    "one": ("100,000 subjects, 10 terms, lasso", 100_000, 1, sj.Lasso(1e-3, standardize=False)),
+    "many": ("5,000 subjects, 2,005 terms, ridge", 5_000, 400, sj.ElasticNet(1e-4, l1_ratio=0, standardize=False)),
 }
 
 
@@ -60,16 +59,16 @@ def draw(folder):
         panel.axhline(1e-6, color="grey", linestyle=":")
         panel.set(title=title, xlabel="Seconds", xlim=(0, None))
     panels[0, 0].set_ylabel("Objective less the least found")
-    panels[0, 0].legend(frameon=False)
+    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(folder / "cox-solvers.png", dpi=110)
 
 
 def main(folder, *names):
     for name in names or PROBLEMS:
-        _, drugs, penalty = PROBLEMS[name]
+        _, subjects, drugs, penalty = PROBLEMS[name]
         model_of("stochastic", penalty).fit(cohort(2_000))  # compiles
         model_of("auto", penalty).fit(cohort(2_000))
-        data = cohort(SUBJECTS, drugs=drugs)
+        data = cohort(subjects, drugs=drugs)
         traces = {solver: trace(model_of(solver, penalty), data) for solver in SOLVERS}
         Path(folder, f"{name}.json").write_text(json.dumps(traces))
     print_row("Problem", "Solver", "Exact passes", "Seconds to 1e-6", "Seconds to the end", "Last gap")

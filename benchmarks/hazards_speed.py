@@ -55,8 +55,9 @@ def fits(options, work, tied):
         X, y = recurrent(1_000_000, 20, tied)
         model, names = sj.Cox(time="time", entry="entry", event="event", subject="id"), ["coxph"]
     else:
-        X, y = regression(1_000_000, 20, 20, 0.2, tied)
-        model, names = sj.Cox(time="time", event="event"), ["coxph.fit", "lifelines"]
+        X, y = regression(100_000 if work == "medium" else 1_000_000, 20, 20, 0.2, tied)
+        model = sj.Cox(time="time", event="event")
+        names = ["coxph.fit", *["lifelines", "scikit-survival"] * (work == "medium")]
     y = pd.DataFrame(y)
     seconds, fit = best_of(lambda: model.fit(X, y), 3)
     errors = np.array(fit.summary()["se"])
@@ -89,6 +90,12 @@ def small(options, work, tied):
     print_row(f"200 rows, {'tied' if tied else 'untied'}", best_of(lambda: model.fit(frame), 20)[0])
 
 
+def growth(options, work, tied):
+    X, y = regression(10_000_000, 20, 20, 0.2, tied)
+    tenth, whole = (best_of(lambda n=n: sj.Cox().fit(X[:n], y[:n]), 3)[0] for n in (len(y) // 10, len(y)))
+    print_row(f"10,000,000 rows, {'tied' if tied else 'untied'}", whole, "a tenth of them", tenth, whole / tenth)
+
+
 def parser_with_peers(description):
     parser = argparse.ArgumentParser(description=description)
     for interpreter in ("--rscript", "--python", "--adelie"):
@@ -98,7 +105,9 @@ def parser_with_peers(description):
 
 
 if __name__ == "__main__":
-    works = {"small": small, "plain": fits, "clustered": fits} | dict.fromkeys(PATHS, paths)
+    works = {"small": small, "medium": fits, "plain": fits, "growth": growth, "clustered": fits} | dict.fromkeys(
+        PATHS, paths
+    )
     parser = parser_with_peers(__doc__)
     parser.add_argument("works", nargs="*", default=list(works))
     parser.add_argument("--ties", choices=["untied", "tied"])

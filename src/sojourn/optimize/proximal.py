@@ -101,15 +101,19 @@ class PathSolver:
             needed = len(self._others) > 0 and self._excess(strength, gradient)[self._others].max() > tolerance
             if converged and not needed:
                 break
+            bound = tolerance
             if needed or self._model is None:
                 self._choose_terms(strength, gradient)
+                # While terms wait for room in the working set, a rough solution is enough to say which matter.
+                bound = max(tolerance, self._excess(strength, gradient)[self._others].max(initial=0.0) / 3)
             before = self._point
-            converged = self._descend(strength, tolerance * self.loss.spread[self._terms], guess)
+            has_descended = self._descend(strength, bound * self.loss.spread[self._terms], guess)
+            converged = has_descended and bound == tolerance
             self._gradient[..., self._terms] = self._point.gradient
             if len(self._others) and self._point is not before:
                 self._gradient[..., self._others] = self.loss.gradient(self._point, self._others)
             guess = None
-            if not converged:
+            if not has_descended:
                 break
         self._trail.append((strength, self.coef.copy(), self._gradient.copy()))
         return Solution(self._trail[-1][1], self._point.value, converged and bool(self._point.value < np.inf))
