@@ -56,7 +56,7 @@ def test_a_jump_process_predicts_the_same_after_loading(tmp_path):
 
 
 @pytest.mark.skipif(not Path("/proc").exists(), reason="needs a limit on the size of files")
-@pytest.mark.parametrize("ending", ["json", "csv"])
+@pytest.mark.parametrize("ending", ["json", "csv", "parquet"])
 def test_a_write_that_stops_halfway_leaves_the_earlier_file(ending, tmp_path, capsys):
     import resource
 

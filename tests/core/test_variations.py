@@ -87,7 +87,7 @@ TEXTS = {
     "dots": lambda f: text(f, na_rep="."),
     "write.csv": lambda f: text(f, index=True, quoting=2),
     "write.table": lambda f: text(f, index=True, index_label=False, na_rep="NA"),
-    "a separator after each row": lambda f: text(f, lineterminator=",\n").replace(",\n", "\n", 1),
+    "a separator after each row": lambda f: text(f).replace("\n", ",\n").replace(",\n", "\n", 1),
     "ids that differ by zeros": lambda f: text(renamed(f, ["0" * (n % 3) + str(n // 3) for n in range(90)])),
     "ids that differ by decimals": lambda f: text(renamed(f, [f"{n // 3}.1" + "0" * (n % 3) for n in range(90)])),
     "1.0 for 1": lambda f: text(f.astype({flag(f): float})),

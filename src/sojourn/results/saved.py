@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from polars.exceptions import ComputeError
 
 from sojourn.errors import ModelError, SojournError
 from sojourn.results.result import MEASURES, Result, Row
@@ -78,8 +79,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             if target.exists():
                 draft.chmod(target.stat().st_mode)
             draft.replace(target)
-    except OSError as error:
-        cause = error.strerror or error
+    except (OSError, ComputeError) as error:  # polars raises the second for a Parquet file
+        cause = getattr(error, "strerror", None) or error
         raise SojournError(f"{path} cannot be written: {cause}. Nothing was changed; check the folder.") from None
 
 
