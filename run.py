@@ -11,7 +11,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 TASKS = {
-    "test": [["pytest", "--numprocesses=auto", "--maxprocesses=4"]],
+    "test": [["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"]],
     "lint": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]],
     "docs": [["mkdocs", "build", "--strict"]],
 }

@@ -18,7 +18,7 @@ STUDIES = {
 
 def gap(model, rows):
     pooled = model.fit(rows).predict_survival(rows[:100], level=0.95).lower
-    with patch.multiple("sojourn.hazards.baselines", FEWEST_POOLED=1, _MOST_KNOTS=len(rows)):
+    with patch.multiple("sojourn.hazards.fitting.baselines", FEWEST_POOLED=1, _MOST_KNOTS=len(rows)):
         exact = model.fit(rows).predict_survival(rows[:100], level=0.95).lower
     return f"{np.abs(pooled - exact).max():.4f}"
 

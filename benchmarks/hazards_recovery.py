@@ -11,7 +11,7 @@ from hazards_data import correlated, effects, outcome, stepwise
 from timing import print_row
 
 import sojourn as sj
-from sojourn.hazards.smoothing import SHARES
+from sojourn.hazards.questions.smoothing import SHARES
 
 SEEDS = range(10)
 

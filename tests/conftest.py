@@ -11,4 +11,4 @@ settings.load_profile("seeded")
 @pytest.fixture
 def unpooled(monkeypatch):
     """Hazard fits keep their sums at every event, so that intervals can be checked against exact formulas."""
-    monkeypatch.setattr("sojourn.hazards.baselines.FEWEST_POOLED", 1)
+    monkeypatch.setattr("sojourn.hazards.fitting.baselines.FEWEST_POOLED", 1)

@@ -1,7 +1,7 @@
 """Fill the reference page from the package's own list of names."""
 
 import sojourn
-from sojourn.hazards.forecasts import Curves
+from sojourn.hazards.questions.forecasts import Curves
 from sojourn.plots.menu import Plots
 
 

@@ -28,7 +28,7 @@ from sojourn.settings import checked, plain
 
 if TYPE_CHECKING:
     from sojourn.plots.menu import Plots
-    from sojourn.records.partitioning import Needs
+    from sojourn.records.large.partitioning import Needs
 
 State = TypeVar("State", bound=msgspec.Struct)
 
@@ -134,7 +134,7 @@ class Estimator(Generic[State]):
 
         To a Parquet file it streams as `fit` does, and subjects then come in no particular order.
         """
-        from sojourn.records.partitioning import Means
+        from sojourn.records.large.partitioning import Means
         from sojourn.results.streaming import write_answers
 
         self._fit.data.protect(out, data)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import sojourn as sj
-from sojourn.hazards import exposed
+from sojourn.hazards.drugs import exposed
 
 EXPOSURES = sj.Exposures(FEATURES, **COLUMNS)
 SPLINE_ONLY = sj.Exposures([sj.LagSpline(4)], time="day", dose="mg")

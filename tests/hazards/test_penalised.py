@@ -145,7 +145,7 @@ def wide_rows(seed, columns):
 def test_each_solution_on_a_wide_path_is_optimal_over_all_columns(model, l1_ratio, form, monkeypatch):
     rows, X = wide_rows(16, 600)
     if form == "first-order":
-        monkeypatch.setattr("sojourn.hazards.likelihood.MOST_NEWTON_TERMS", 0)
+        monkeypatch.setattr("sojourn.hazards.resident.likelihood.MOST_NEWTON_TERMS", 0)
     penalty = sj.ElasticNet(l1_ratio=l1_ratio, standardize=form != "raw")
     settings = ROLES | {"covariates": None, "strata": "s", "weights": "w", "penalty": penalty}
     scale, n = np.ones(600) if form == "raw" else X.std(axis=0), rows.groupby("id").w.mean().sum()

@@ -12,8 +12,8 @@ from scipy.optimize import minimize
 
 import sojourn as sj
 from sojourn.cli import main
-from sojourn.hazards import exposed
 from sojourn.hazards.drawn.gradients import SampledGradients
+from sojourn.hazards.drugs import exposed
 from sojourn.optimize.stochastic import Plan
 
 SOLVERS = ["stochastic", "stochastic-importance", "stochastic-mcmc"]

@@ -22,7 +22,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import sojourn as sj
-from sojourn.hazards import likelihood
+from sojourn.hazards.resident import likelihood
 
 EVERYTHING = ROLES | {"strata": "s", "weights": "w"}
 quick = settings(max_examples=12)
@@ -175,7 +175,7 @@ def test_a_start_from_a_sample_and_stretches_of_time_change_nothing(monkeypatch)
     X, y = exponential(0, 100_000, lambda X: np.exp(X @ [0.5, -1, 0, 0.2]), columns=4)
     y.time[::3] = y.time[::3].round(4)
     fit = sj.Cox().fit(X, y)
-    monkeypatch.setattr("sojourn.hazards.stretches._LEAST_SLOTS", np.inf)
+    monkeypatch.setattr("sojourn.hazards.resident.stretches._LEAST_SLOTS", np.inf)
     monkeypatch.setattr("sojourn.hazards.study._SAMPLE_ROWS", np.inf)
     monkeypatch.setenv("SOJOURN_THREADS", "1")
     plain = sj.Cox().fit(X, y)

@@ -17,8 +17,6 @@ import sojourn as sj
 from sojourn.cli import main
 from sojourn.engine.cluster import Remote
 
-pytestmark = pytest.mark.xdist_group("cluster")
-
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):

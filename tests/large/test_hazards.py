@@ -62,7 +62,9 @@ def test_cross_validation_has_the_same_folds(model):
 
 @pytest.mark.parametrize("name", ["cox, families", "aalen"])
 def test_pooling_many_risk_sets_leaves_estimates_exact_and_errors_within_a_ten_thousandth(name, monkeypatch):
-    monkeypatch.setattr("sojourn.records.partitioning._LEAST_ROOM_FOR_SUMS", 1)  # clusters then take several passes
+    monkeypatch.setattr(
+        "sojourn.records.large.partitioning._LEAST_ROOM_FOR_SUMS", 1
+    )  # clusters then take several passes
     frame = follow_up(40_000)
     assert_same_result(fitted(MODELS[name], frame, memory="80MB"), fitted(MODELS[name], frame), error_tolerance=1e-4)
 

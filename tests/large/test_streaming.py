@@ -54,9 +54,9 @@ def test_a_folder_that_pandas_split_by_a_column(frame, tmp_path, memory):
 
 
 def test_a_table_that_would_not_fit_streams_by_itself(frame, folder, monkeypatch):
-    monkeypatch.setattr("sojourn.records.partitioning._SURELY_FITS", 100)
+    monkeypatch.setattr("sojourn.records.large.partitioning._SURELY_FITS", 100)
     whole = fitted(COX, folder)
-    monkeypatch.setattr("sojourn.records.partitioning.free_memory", lambda: 500_000)
+    monkeypatch.setattr("sojourn.records.large.partitioning.free_memory", lambda: 500_000)
     streamed = fitted(COX, folder)
     assert "partitions" not in whole.to_dict()
     assert streamed.to_dict()["partitions"] > 1

@@ -7,9 +7,9 @@ import numpy as np
 
 from sojourn.checkup.findings import THIN, Checkup
 from sojourn.errors import counted, listed
+from sojourn.hazards.fitting.unpenalised import free_labels, refuse_too_many
 from sojourn.hazards.specification import Specification
 from sojourn.hazards.study import Study
-from sojourn.hazards.unpenalised import free_labels, refuse_too_many
 from sojourn.records.formula import columns_of, parse_formula, uses_rest
 from sojourn.records.spells import read_spells
 

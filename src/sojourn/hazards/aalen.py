@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from sojourn.hazards.checks import HazardRegression
 from sojourn.hazards.criterion import Criterion
+from sojourn.hazards.questions.checks import HazardRegression
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

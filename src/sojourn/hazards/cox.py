@@ -7,11 +7,11 @@ import numpy as np
 
 from sojourn.arrays import Floats, Ints
 from sojourn.errors import ModelError
-from sojourn.hazards.checks import HazardRegression
 from sojourn.hazards.criterion import Criterion
-from sojourn.hazards.likelihood import Likelihood
 from sojourn.hazards.objective import Objective
-from sojourn.hazards.proportionality import Transform, proportionality_test
+from sojourn.hazards.questions.checks import HazardRegression
+from sojourn.hazards.questions.proportionality import Transform, proportionality_test
+from sojourn.hazards.resident.likelihood import Likelihood
 from sojourn.hazards.state import HazardState
 from sojourn.hazards.study import BaseStudy, Study
 from sojourn.optimize.norms import Norm
@@ -21,7 +21,7 @@ from sojourn.records.sources import Source
 from sojourn.records.spells import Spells
 
 if TYPE_CHECKING:
-    from sojourn.hazards.exposed import Exposed
+    from sojourn.hazards.drugs.exposed import Exposed
 
 Solver = Literal["auto", "fista", "stochastic", "stochastic-importance", "stochastic-mcmc"]
 
@@ -77,7 +77,7 @@ class Cox(HazardRegression):
             )
 
     def _exposed(self, source: Source, spells: Spells, matrix: Any, known: HazardState | None) -> "Exposed":
-        from sojourn.hazards.exposed import exposed_spells
+        from sojourn.hazards.drugs.exposed import exposed_spells
 
         assert self.exposures is not None and self.subject is not None
         needs_scales = known is None and self._is_penalised

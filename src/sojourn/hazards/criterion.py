@@ -6,10 +6,10 @@ import numpy as np
 
 from sojourn.arrays import Floats
 from sojourn.baselines.kinds import AnyBaseline
-from sojourn.hazards.grids import Pieces, RiskSets, Stays
-from sojourn.hazards.losses import LeastSquares, PartialLikelihood, RowLoss
-from sojourn.hazards.poisson import FusedLeastSquares, Poisson
-from sojourn.hazards.smooth import SmoothPoisson
+from sojourn.hazards.resident.losses import LeastSquares, PartialLikelihood, RowLoss
+from sojourn.hazards.slots.grids import Pieces, RiskSets, Stays
+from sojourn.hazards.slots.poisson import FusedLeastSquares, Poisson
+from sojourn.hazards.slots.smooth import SmoothPoisson
 from sojourn.hazards.varying import Bins
 
 _FOREVER = 1e6  # times the length of follow-up: where the last piece is taken to end

@@ -16,7 +16,7 @@ from sojourn.arrays import Floats, Ints
 from sojourn.engine.threads import slices, total
 from sojourn.errors import DataError, ModelError
 from sojourn.hazards.curves import risk_table
-from sojourn.hazards.smoothing import checked_window, default_window
+from sojourn.hazards.questions.smoothing import checked_window, default_window
 from sojourn.hazards.varying import Bins
 from sojourn.records.sources import Source
 from sojourn.records.spells import Roles, read_spells

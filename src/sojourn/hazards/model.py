@@ -10,20 +10,20 @@ import numpy as np
 
 from sojourn.arrays import Bools, Floats, Ints
 from sojourn.errors import DataError, FitWarning, ModelError, listed
-from sojourn.hazards.estimates import Estimates
+from sojourn.hazards.fitting.estimates import Estimates
+from sojourn.hazards.fitting.penalised import Penalised
+from sojourn.hazards.fitting.unpenalised import fit_outcome, free_labels
 from sojourn.hazards.objective import Objective
 from sojourn.hazards.opening import Given
-from sojourn.hazards.penalised import Penalised
 from sojourn.hazards.soundness import is_sound
 from sojourn.hazards.specification import Specification, is_nuclear, names_in
 from sojourn.hazards.state import Baseline, HazardState, Smooth, held, shareable
 from sojourn.hazards.study import BaseStudy
-from sojourn.hazards.unpenalised import fit_outcome, free_labels
 from sojourn.hazards.varying import Bins
 from sojourn.optimize.norms import Norm
 from sojourn.optimize.proximal import PathSolver
 from sojourn.optimize.tuning import CrossValidation, checked_strengths
-from sojourn.records.partitioning import Means
+from sojourn.records.large.partitioning import Means
 from sojourn.results.result import Result, Row, finite
 
 

@@ -12,9 +12,9 @@ from typing import Protocol, Self
 import numpy as np
 
 from sojourn.arrays import Floats, Ints
-from sojourn.hazards.grids import Axis
-from sojourn.hazards.losses import Exposure
-from sojourn.hazards.profiles import Profile
+from sojourn.hazards.resident.losses import Exposure
+from sojourn.hazards.slots.grids import Axis
+from sojourn.hazards.slots.profiles import Profile
 from sojourn.optimize.proximal import Evaluation
 from sojourn.records.scales import Scales
 

@@ -12,7 +12,7 @@ from sojourn.hazards.study import BaseStudy, refuse_split
 from sojourn.records.design import width_in
 from sojourn.records.folds import Roster
 from sojourn.records.formula import uses_rest
-from sojourn.records.partitioning import Means, Needs, partitioned
+from sojourn.records.large.partitioning import Means, Needs, partitioned
 from sojourn.records.sources import Source
 from sojourn.records.table import Table
 from sojourn.settings import plain

@@ -8,17 +8,17 @@ import numpy as np
 from sojourn.baselines.kinds import AnyBaseline
 from sojourn.baselines.piecewise import Piecewise
 from sojourn.errors import DataError, ModelError, listed
-from sojourn.hazards.checks import HazardRegression
 from sojourn.hazards.criterion import Criterion
-from sojourn.hazards.estimates import Estimates
-from sojourn.hazards.poisson import loss_at_rates
-from sojourn.hazards.rates import baseline_rows, held_out_losses
-from sojourn.hazards.shapes import smooth_tables
-from sojourn.hazards.smooth import Strata
+from sojourn.hazards.fitting.estimates import Estimates
+from sojourn.hazards.fitting.rates import baseline_rows, held_out_losses
+from sojourn.hazards.fitting.shapes import smooth_tables
+from sojourn.hazards.fitting.unpenalised import free_labels
+from sojourn.hazards.questions.checks import HazardRegression
+from sojourn.hazards.slots.poisson import loss_at_rates
+from sojourn.hazards.slots.smooth import Strata
 from sojourn.hazards.specification import AnyStudy
 from sojourn.hazards.state import HazardState
 from sojourn.hazards.study import BaseStudy
-from sojourn.hazards.unpenalised import free_labels
 from sojourn.optimize.penalties import TotalVariation
 from sojourn.optimize.tuning import CrossValidation
 from sojourn.records.sources import Source

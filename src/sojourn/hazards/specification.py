@@ -11,7 +11,7 @@ from sojourn.arrays import Bools, Ints
 from sojourn.errors import DataError, ModelError, counted, listed
 from sojourn.estimator import Estimator
 from sojourn.hazards.criterion import Criterion
-from sojourn.hazards.exposures import Exposures, Lag, LagBins
+from sojourn.hazards.drugs.exposures import Exposures, Lag, LagBins
 from sojourn.hazards.state import HazardState
 from sojourn.hazards.study import BaseStudy, Census, Study
 from sojourn.hazards.varying import Bins, OverEvents, OverTime
@@ -24,7 +24,7 @@ from sojourn.records.sources import SAMPLE_WEIGHT, Covariates, Source
 from sojourn.records.spells import Roles, Spells, read_spells
 
 if TYPE_CHECKING:
-    from sojourn.hazards.exposed import Exposed
+    from sojourn.hazards.drugs.exposed import Exposed
 
 AnyStudy = TypeVar("AnyStudy", bound=BaseStudy)
 
@@ -117,7 +117,7 @@ class Specification(Estimator[HazardState]):
         return self._settled(study, known, is_fitting)
 
     def _exposed(self, source: Source, spells: Spells, matrix: Any, known: HazardState | None) -> "Exposed":
-        from sojourn.hazards.exposed import exposed_spells
+        from sojourn.hazards.drugs.exposed import exposed_spells
 
         assert self.exposures is not None and self.subject is not None
         return exposed_spells(self.exposures, source, self.subject, spells, matrix, known)

@@ -11,9 +11,9 @@ import numpy as np
 from sojourn.arrays import Bools, Floats, Ints, distinct
 from sojourn.engine.threads import each
 from sojourn.hazards.criterion import Criterion
-from sojourn.hazards.likelihood import Likelihood, Part
-from sojourn.hazards.metrics import ordered_pairs
 from sojourn.hazards.objective import Objective
+from sojourn.hazards.questions.metrics import ordered_pairs
+from sojourn.hazards.resident.likelihood import Likelihood, Part
 from sojourn.hazards.varying import Bins, Cell, event_times
 from sojourn.records.design import Design
 from sojourn.records.features import Features

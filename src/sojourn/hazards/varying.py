@@ -9,7 +9,7 @@ import numpy as np
 from sojourn.arrays import Bools, Floats, Ints
 from sojourn.baselines.piecewise import MAX_PIECES, check_cuts, choose_cuts
 from sojourn.errors import DataError, ModelError
-from sojourn.hazards.grids import Stays
+from sojourn.hazards.slots.grids import Stays
 from sojourn.records.features import Features, Rows, count_of, listed_rows
 from sojourn.records.spells import Spells, in_gap_time
 from sojourn.records.times import Merges

@@ -7,7 +7,7 @@ from sojourn.baselines.piecewise import Piecewise
 from sojourn.jump.description import Description
 from sojourn.records.design import width_in
 from sojourn.records.formula import Term, columns_of, parse_formula, uses_rest
-from sojourn.records.partitioning import Means, Needs, Partitioned, partitioned
+from sojourn.records.large.partitioning import Means, Needs, Partitioned, partitioned
 from sojourn.records.table import Table
 from sojourn.settings import plain
 

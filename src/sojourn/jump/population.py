@@ -16,8 +16,8 @@ from sojourn.engine.threads import add
 from sojourn.jump.cohort import Cohort
 from sojourn.jump.graph import BLANK, Graph
 from sojourn.records.folds import deal_folds
-from sojourn.records.partitioning import Room
-from sojourn.records.portions import numbered
+from sojourn.records.large.partitioning import Room
+from sojourn.records.large.portions import numbered
 
 Holder = TypeVar("Holder")
 

@@ -23,7 +23,7 @@ from sojourn.jump.rates import Rates
 from sojourn.jump.survey import Outline, rates_for
 from sojourn.jump.visits import NoUsableRows, Visits, omission_notes, read_visits
 from sojourn.records.folds import Roster
-from sojourn.records.partitioning import Partitioned
+from sojourn.records.large.partitioning import Partitioned
 from sojourn.records.table import Table
 
 

@@ -19,7 +19,7 @@ from sojourn.jump.survey import unfitted_rates
 from sojourn.jump.training import train
 from sojourn.records.folds import Roster
 from sojourn.records.frames import frame_of
-from sojourn.records.partitioning import Means
+from sojourn.records.large.partitioning import Means
 from sojourn.results.summary import cautions
 
 

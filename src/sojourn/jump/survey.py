@@ -26,8 +26,8 @@ from sojourn.jump.schedule import read_subjects
 from sojourn.jump.visits import Visits
 from sojourn.records.design import Design, Sighting, coding_of
 from sojourn.records.formula import Term, Variable, columns_of
-from sojourn.records.partitioning import Partitioned
-from sojourn.records.portions import Excerpt
+from sojourn.records.large.partitioning import Partitioned
+from sojourn.records.large.portions import Excerpt
 from sojourn.records.scales import Typical
 from sojourn.records.table import Table
 

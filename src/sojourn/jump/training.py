@@ -15,7 +15,7 @@ from sojourn.jump.selection import select
 from sojourn.jump.sparsity import Sparsity
 from sojourn.jump.state import JumpState
 from sojourn.optimize.penalties import GroupLasso
-from sojourn.records.partitioning import Partitioned
+from sojourn.records.large.partitioning import Partitioned
 from sojourn.results.result import Result, finite
 
 _SELECTION_PASSES = 400

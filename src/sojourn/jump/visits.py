@@ -12,7 +12,7 @@ from sojourn.arrays import Bools, Floats, Ints
 from sojourn.errors import DataError, counted
 from sojourn.jump.codes import read_codes
 from sojourn.jump.graph import BLANK, Graph
-from sojourn.records.regrouping import draws_of
+from sojourn.records.large.regrouping import draws_of
 from sojourn.records.table import Table
 
 

@@ -11,10 +11,10 @@ from sojourn.errors import DataError
 from sojourn.hazards import opening as hazards
 from sojourn.jump import opening as jump
 from sojourn.jump.state import JumpState
-from sojourn.records.portions import ROW, Portion
+from sojourn.records.large.portions import ROW, Portion
+from sojourn.records.large.regrouping import draws_of, keys_of
+from sojourn.records.large.shelves import DaskShelf, Shelf, shelf_of
 from sojourn.records.reading import read_table
-from sojourn.records.regrouping import draws_of, keys_of
-from sojourn.records.shelves import DaskShelf, Shelf, shelf_of
 
 MOST_CELLS_READ_WHOLE = 30_000_000  # in the columns that the model uses
 SAMPLE_CELLS = 1_000_000

@@ -9,10 +9,10 @@ from matplotlib import ticker
 from msgspec import structs
 
 from sojourn.errors import counted
-from sojourn.hazards.accumulation import Histories
-from sojourn.hazards.calibration import risk_groups
-from sojourn.hazards.checks import HazardRegression
-from sojourn.hazards.exposures import Lag
+from sojourn.hazards.drugs.exposures import Lag
+from sojourn.hazards.questions.accumulation import Histories
+from sojourn.hazards.questions.calibration import risk_groups
+from sojourn.hazards.questions.checks import HazardRegression
 from sojourn.hazards.specification import names_in
 from sojourn.plots.canvas import INK, Canvas, chosen, describe
 from sojourn.plots.curves import LEGEND, POINTS, Line, Panel, draw_bands, draw_stacks, span_until

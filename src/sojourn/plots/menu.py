@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sojourn.errors import ModelError, listed, suggestion
-from sojourn.hazards.checks import HazardRegression
+from sojourn.hazards.questions.checks import HazardRegression
 from sojourn.jump.process import JumpProcess
 from sojourn.plots import effects, hazards, jump, network, tuning
 from sojourn.plots.canvas import Canvas

@@ -14,7 +14,7 @@ from sojourn.engine import threads
 from sojourn.errors import DataError, ModelError, listed
 from sojourn.records.cells import spelled
 from sojourn.records.formula import Term, Variable, columns_of
-from sojourn.records.portions import Excerpt, Rows, rows_in
+from sojourn.records.large.portions import Excerpt, Rows, rows_in
 from sojourn.records.table import LONG_TABLE, Table, folded
 
 MAX_LEVELS = 1_000

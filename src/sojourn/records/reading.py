@@ -16,11 +16,11 @@ import polars as pl
 
 from sojourn.errors import DataError
 from sojourn.records.cells import are_plain_words, spelled
-from sojourn.records.packages import PACKAGES, read_package
-from sojourn.records.parquet import PARQUET, ParquetFiles
+from sojourn.records.formats.packages import PACKAGES, read_package
+from sojourn.records.formats.parquet import PARQUET, ParquetFiles
+from sojourn.records.formats.text import GZIP, read_plain_file, read_text
+from sojourn.records.formats.workbooks import WORKBOOKS, read_workbook
 from sojourn.records.table import Table
-from sojourn.records.text import GZIP, read_plain_file, read_text
-from sojourn.records.workbooks import WORKBOOKS, read_workbook
 
 MAX_UNZIPPED_BYTES = 4 << 30
 STANDARD_INPUT = "-"

@@ -16,7 +16,7 @@ import tomli_w
 from msgspec import structs
 
 from sojourn import __version__
-from sojourn.hazards.checks import HazardRegression
+from sojourn.hazards.questions.checks import HazardRegression
 from sojourn.jump.process import JumpProcess
 from sojourn.plots.data import for_checks
 from sojourn.plots.jump import subjects_as_fitted

@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from sojourn.errors import SojournError
-from sojourn.records.parquet import PARQUET
+from sojourn.records.formats.parquet import PARQUET
 from sojourn.results.saved import replacing
 
 _FORMULA = r"^\s*[=@+\-](?s:.)"  # what a spreadsheet would run, unless it is a number

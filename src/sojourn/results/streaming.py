@@ -11,8 +11,8 @@ import polars as pl
 
 from sojourn.engine.progress import report
 from sojourn.errors import DataError, ModelError
-from sojourn.records.parquet import PARQUET
-from sojourn.records.partitioning import Means, Needs, partitioned
+from sojourn.records.formats.parquet import PARQUET
+from sojourn.records.large.partitioning import Means, Needs, partitioned
 from sojourn.records.table import Table
 from sojourn.results.export import as_polars, write_table
 from sojourn.results.saved import replacing

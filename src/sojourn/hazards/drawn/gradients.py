@@ -10,9 +10,9 @@ from sojourn.engine.random import generator
 from sojourn.engine.threads import each, slices
 from sojourn.hazards.drawn.lottery import Lottery
 from sojourn.hazards.drawn.means import Sets, weighted_sums
-from sojourn.hazards.likelihood import Likelihood, Part
-from sojourn.hazards.losses import PartialLikelihood
-from sojourn.hazards.recutting import beside
+from sojourn.hazards.drugs.recutting import beside
+from sojourn.hazards.resident.likelihood import Likelihood, Part
+from sojourn.hazards.resident.losses import PartialLikelihood
 from sojourn.hazards.study import Study
 from sojourn.optimize.stochastic import Change, Plan
 

@@ -5,7 +5,7 @@ import numpy as np
 from sojourn.arrays import Bools, Ints
 from sojourn.engine.kernel import kernel
 from sojourn.engine.random import streams, uniform
-from sojourn.hazards.losses import RowLoss, ones
+from sojourn.hazards.resident.losses import RowLoss, ones
 
 
 class Lottery:

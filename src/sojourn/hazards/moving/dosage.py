@@ -13,8 +13,8 @@ from sojourn.arrays import Floats, Ints
 from sojourn.engine.borrowing import borrow
 from sojourn.engine.kernel import inlined, kernel
 from sojourn.engine.lanes import WIDTH, Lanes, add_to, load, store
-from sojourn.hazards.doses import Signal
-from sojourn.hazards.exposures import Response
+from sojourn.hazards.drugs.doses import Signal
+from sojourn.hazards.drugs.exposures import Response
 
 ORDERS = 5  # a cubic response to a rate is of degree 4
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from sojourn.arrays import Floats, Ints
-from sojourn.hazards.accumulation import Accumulator, Histories, centred_times, with_zero_row
-from sojourn.hazards.deviations import Slopes
 from sojourn.hazards.moving.dosage import Dosage
 from sojourn.hazards.moving.timeline import Timeline
-from sojourn.hazards.tabulation import Curve
+from sojourn.hazards.questions.accumulation import Accumulator, Histories, centred_times, with_zero_row
+from sojourn.hazards.questions.deviations import Slopes
+from sojourn.hazards.questions.tabulation import Curve
 
 
 @dataclass(frozen=True)

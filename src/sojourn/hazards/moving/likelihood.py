@@ -7,11 +7,11 @@ import numpy as np
 
 from sojourn.arrays import Floats, Ints
 from sojourn.engine.threads import add, slices
-from sojourn.hazards.fits import Fits
-from sojourn.hazards.likelihood import Likelihood, Part
-from sojourn.hazards.losses import Fitted
 from sojourn.hazards.moving.loss import Columns, MovingFitted, MovingLoss
 from sojourn.hazards.objective import CELLS_IN_MEMORY, MOST_NEWTON_TERMS, Objective, information
+from sojourn.hazards.resident.fits import Fits
+from sojourn.hazards.resident.likelihood import Likelihood, Part
+from sojourn.hazards.resident.losses import Fitted
 from sojourn.hazards.varying import Block
 from sojourn.records.features import Features
 

@@ -9,12 +9,12 @@ from functools import cached_property
 import numpy as np
 
 from sojourn.arrays import Floats, Ints
-from sojourn.hazards.grids import RiskSets, Stays
-from sojourn.hazards.losses import CoxFitted, Fitted, PartialLikelihood
 from sojourn.hazards.moving.dosage import Dosage
 from sojourn.hazards.moving.timeline import Timeline
-from sojourn.hazards.profiles import Risks
-from sojourn.hazards.shares import CarefulShares
+from sojourn.hazards.resident.losses import CoxFitted, Fitted, PartialLikelihood
+from sojourn.hazards.resident.shares import CarefulShares
+from sojourn.hazards.slots.grids import RiskSets, Stays
+from sojourn.hazards.slots.profiles import Risks
 
 _WIDEST_TOTAL = 1e150
 _COOLING = 8.0

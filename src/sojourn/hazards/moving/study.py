@@ -11,14 +11,14 @@ from sojourn.arrays import Bools, Floats, Ints
 from sojourn.engine.random import generator
 from sojourn.engine.threads import add, total
 from sojourn.hazards.drawn.lottery import Lottery
-from sojourn.hazards.grids import RiskSets
-from sojourn.hazards.likelihood import Part
+from sojourn.hazards.drugs.recutting import beside
 from sojourn.hazards.moving.dosage import Dosage
 from sojourn.hazards.moving.likelihood import MovingLikelihood, loss_of
 from sojourn.hazards.moving.loss import MovingLoss
 from sojourn.hazards.moving.sweeps import ordered_pairs
 from sojourn.hazards.moving.timeline import Timeline
-from sojourn.hazards.recutting import beside
+from sojourn.hazards.resident.likelihood import Part
+from sojourn.hazards.slots.grids import RiskSets
 from sojourn.hazards.study import Study
 from sojourn.hazards.varying import Bins, Cell, rows_of
 from sojourn.records.features import Features, listed_rows

@@ -15,13 +15,13 @@ from sojourn.engine.partitions import Partitions
 from sojourn.engine.scattered import Scattered, summed_by_place
 from sojourn.engine.threads import add
 from sojourn.hazards.criterion import Criterion
-from sojourn.hazards.grids import Axis
-from sojourn.hazards.losses import Exposure
 from sojourn.hazards.objective import Directions, Objective, Position, information, run_sums
-from sojourn.hazards.profiles import Additive, Profile, Sums
+from sojourn.hazards.resident.losses import Exposure
+from sojourn.hazards.slots.grids import Axis
+from sojourn.hazards.slots.profiles import Additive, Profile, Sums
 from sojourn.hazards.streamed.rows import Batch, Levels, Probe, Scoring, Weighed, over_parts
 from sojourn.hazards.streamed.slots import Pooled, Slots
-from sojourn.records.partitioning import Room
+from sojourn.records.large.partitioning import Room
 from sojourn.records.scales import Scales
 
 _MOST_RUNS = 32_768

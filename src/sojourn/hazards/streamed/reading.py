@@ -20,8 +20,8 @@ from sojourn.records.design import Design, Sighting, coding_of, design_of, varia
 from sojourn.records.features import Features
 from sojourn.records.folds import Roster
 from sojourn.records.formula import Term
-from sojourn.records.partitioning import Partitioned
-from sojourn.records.portions import Excerpt, numbered
+from sojourn.records.large.partitioning import Partitioned
+from sojourn.records.large.portions import Excerpt, numbered
 from sojourn.records.scales import Scales
 from sojourn.records.sources import Covariates, Source
 from sojourn.records.spells import Omissions, Roles, Spells, incomplete_rows, read_spells, read_strata, read_times

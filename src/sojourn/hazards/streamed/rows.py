@@ -8,9 +8,9 @@ import numpy as np
 
 from sojourn.arrays import Bools, Floats, Ints
 from sojourn.engine.scattered import Scattered
-from sojourn.hazards.grids import add_by_group
-from sojourn.hazards.losses import ones
-from sojourn.hazards.profiles import Tables
+from sojourn.hazards.resident.losses import ones
+from sojourn.hazards.slots.grids import add_by_group
+from sojourn.hazards.slots.profiles import Tables
 from sojourn.hazards.streamed.stencils import OnPieces, Stencils, places_among
 from sojourn.hazards.varying import Block, joined, rows_of
 from sojourn.records.features import Features

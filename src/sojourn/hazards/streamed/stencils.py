@@ -12,8 +12,8 @@ from sojourn.arrays import Floats, Ints
 from sojourn.baselines.kinds import AnyBaseline
 from sojourn.engine.kernel import kernel
 from sojourn.engine.scattered import Scattered
-from sojourn.hazards.grids import Axis, Pieces, Stays, locate
-from sojourn.hazards.smooth import fine_times
+from sojourn.hazards.slots.grids import Axis, Pieces, Stays, locate
+from sojourn.hazards.slots.smooth import fine_times
 
 _NODES = (1 - np.cos(np.pi * (2 * np.arange(6) + 1) / 11)) / 2  # in a cell (0, 1]
 _GROWTH = 1.1  # of cells near 0, where a rate may be infinite

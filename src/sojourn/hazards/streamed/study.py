@@ -13,7 +13,7 @@ import polars as pl
 from sojourn.arrays import Floats, Ints
 from sojourn.engine.partitions import Partitions
 from sojourn.hazards.criterion import Criterion
-from sojourn.hazards.grids import Axis, Pieces, Stays, by_stratum, slot_ends
+from sojourn.hazards.slots.grids import Axis, Pieces, Stays, by_stratum, slot_ends
 from sojourn.hazards.streamed.objective import Ground, Outline, Streamed
 from sojourn.hazards.streamed.rows import Batch, Cells
 from sojourn.hazards.streamed.stencils import OnPieces, Stencils, node_times
@@ -21,8 +21,8 @@ from sojourn.hazards.study import BaseStudy, Census, Folds
 from sojourn.hazards.varying import Bins, Block, event_times
 from sojourn.records.features import Features
 from sojourn.records.folds import Roster, deal_folds
-from sojourn.records.partitioning import Room
-from sojourn.records.portions import numbered
+from sojourn.records.large.partitioning import Room
+from sojourn.records.large.portions import numbered
 from sojourn.records.scales import Scales
 from sojourn.records.spells import Spells
 from sojourn.records.times import Merges

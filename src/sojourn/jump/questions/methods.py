@@ -18,7 +18,7 @@ from sojourn.jump.questions.outcomes import Outcomes
 from sojourn.jump.questions.subjects import Subjects
 from sojourn.jump.state import JumpState
 from sojourn.records.frames import frame_of
-from sojourn.records.partitioning import Needs
+from sojourn.records.large.partitioning import Needs
 
 Components = str | Sequence[str] | None  # None: each by itself; a list: jointly
 Level = float | None

@@ -1,0 +1,1 @@
+"""From a study's loss to estimates, errors and baselines."""

@@ -1,0 +1,1 @@
+"""What a fitted hazard model predicts, and how it agrees with data."""

@@ -1,0 +1,1 @@
+"""The loss of rows that are in memory."""

@@ -1,0 +1,1 @@
+"""Tables that are taken in partitions."""
