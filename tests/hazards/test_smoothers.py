@@ -7,7 +7,8 @@ from hazards.plain import exponential, outcome
 from numpy.testing import assert_allclose
 
 import sojourn as sj
-from sojourn.hazards import intensity, smoothing
+from sojourn.hazards import intensity
+from sojourn.hazards.questions import smoothing
 
 
 def rising(seed, n):
