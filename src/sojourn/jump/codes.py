@@ -68,7 +68,7 @@ def read_codes(node: Node, table: Table) -> Ints:
         signs, amounts = pl.Series(levels, dtype=pl.String).str.extract_groups(_BOUND).struct.unnest()
         numbers = as_numbers(amounts, table.decimal_comma)
         bounds = {level: (sign, number) for level, sign, number in zip(levels, signs, numbers, strict=True)}
-    codes = np.array([*map(code_of, levels), BLANK], np.int16)[cells]
+    codes = np.array([*map(code_of, levels), BLANK], np.int16).take(cells)
     if node.thresholds is None:
         cause = f", which is not one of its states ({listed(names)})"
         remedy = "Correct it, leave the cell empty, or add it to the component's `states` or `censored`."

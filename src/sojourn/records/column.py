@@ -129,6 +129,7 @@ def _distinct(raw: pl.Series) -> tuple[pl.Series, Ints]:
 
 
 def _without_nan(numbers: pl.Series) -> pl.Series:
+    numbers = numbers.rechunk()  # or each array that is asked of it would be a copy
     return numbers.fill_nan(None) if numbers.has_nulls() or np.isnan(numbers.to_numpy()).any() else numbers
 
 
