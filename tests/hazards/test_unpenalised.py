@@ -187,8 +187,8 @@ def test_a_start_from_a_sample_and_stretches_of_time_change_nothing(monkeypatch)
 
 def test_an_event_at_time_zero_counts_and_rounding_makes_no_new_time():
     X = np.array([[0.0], [1], [0], [1], [1], [0]])
-    fit = sj.Cox().fit(X, outcome([1, 1, 1, 0, 1, 1], [0, 0.1 + 0.2, 0.3, 0.3, 1, 2]))
-    assert fit.loglik_ == sj.Cox().fit(X, outcome([1, 1, 1, 0, 1, 1], [1.0, 2, 2, 2, 3, 4])).loglik_
+    fit = sj.Cox().fit(X, outcome([1, 1, 0, 1, 1, 1], [0, 0.3, 0.3, 0.1 + 0.2, 1, 2]))
+    assert fit.loglik_ == sj.Cox().fit(X, outcome([1, 1, 0, 1, 1, 1], [1.0, 2, 2, 2, 3, 4])).loglik_
 
 
 def test_no_covariates_give_nelson_aalen_and_events_over_exposure():
