@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from sojourn.errors import SojournError
+from sojourn.records.formats.parquet import parquet_files_in
 from sojourn.records.reading import file_and_sheet
 
 _STAMPED_ROWS = 100
@@ -49,7 +50,7 @@ def _files(data: Any) -> list[Path]:
     if not isinstance(data, str | os.PathLike):
         return []
     path = file_and_sheet(Path(data))[0]
-    return [file for file in [path, *sorted(path.rglob("*.parquet"))] if file.is_file()]
+    return [file for file in [path, *parquet_files_in(path)] if file.is_file()]
 
 
 def _stamps(data: Any) -> list[Any]:

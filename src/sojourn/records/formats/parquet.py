@@ -62,7 +62,7 @@ class ParquetFiles(NamedTuple):
     @classmethod
     def open(cls, path: Path) -> "ParquetFiles":
         """Names that begin with _ or . are those of unfinished or private files."""
-        found = sorted(each for each in path.rglob("*") if each.suffix.lower() in PARQUET) if path.is_dir() else [path]
+        found = parquet_files_in(path) if path.is_dir() else [path]
         files, schemas = [], []
         for file in found:
             if not (file.is_dir() or any(name[0] in "_." for name in file.relative_to(path).parts)):
@@ -92,6 +92,10 @@ class ParquetFiles(NamedTuple):
                     run, left = [], length
         if run:
             yield run
+
+
+def parquet_files_in(folder: Path) -> list[Path]:
+    return sorted(each for each in folder.rglob("*") if each.suffix.lower() in PARQUET)
 
 
 def _named_by(folders: Path) -> dict[str, str | None]:
