@@ -93,6 +93,8 @@ def shareable(state: HazardState) -> HazardState:
     """Without the strata that may name people."""
     is_tiny = np.asarray(state.stratum_subjects) < FEWEST_POOLED
     kept = ~is_tiny | (is_tiny.sum() <= SAVED_TINY_STRATA)
+    if kept.all():
+        return state
     return msgspec.structs.replace(
         state,
         strata=[name for name, keep in zip(state.strata, kept, strict=True) if keep],
