@@ -4,7 +4,7 @@ from typing import Any
 
 from sojourn import catalogue
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that `sojourn --help` does not wait for numba.
 _HOMES = {
