@@ -76,6 +76,7 @@ def _define(operators: list[Any], instruction: str) -> None:
         def apply(left: Any, right: Any) -> Any:
             return compute(left, right)
 
+        apply.__qualname__ = instruction  # or only a counter, which differs between processes, tells the symbols apart
         return apply if lanes in (left, right) else None
 
     for each in operators:

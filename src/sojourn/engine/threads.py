@@ -88,9 +88,33 @@ def dealt_out(items: Sequence[Part], count: int) -> list[Sequence[Part]]:
     return [items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count)]
 
 
-def single_threaded_blas() -> AbstractContextManager[Any]:
-    """Keep BLAS's threads from competing with ours, and its sums from depending on their number."""
-    return _blas().limit(limits=1, user_api="blas")
+class _OneBlasThread:
+    """Keeps BLAS's threads from competing with ours, and its sums from depending on their number.
+
+    The limit is the whole process's, so of fits that overlap in time the first sets it and the last lifts it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = _blas().limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+_one_blas_thread = _OneBlasThread()
+
+
+def single_threaded_blas() -> AbstractContextManager[None]:
+    return _one_blas_thread
 
 
 def _plus(left: Any, right: Any) -> Any:
