@@ -114,7 +114,8 @@ def strata_and_steps(rng, strata, family):
     yield curves("predictions", np.exp(NEW @ coef) * [[1], [2]] @ spent, found)
 
 
-def competing(model, family, rng):
+def competing(model, family, rng, share_causes=False):
+    """Relatives have related times or, if they `share_causes`, unrelated times and mostly the same cause."""
     is_additive, n = isinstance(model, sj.Aalen), N * (1 + (family > 1))
     X = covariates(rng, n, family)
 
@@ -126,8 +127,9 @@ def competing(model, family, rng):
         )
 
     total = rates(X).sum(axis=0)
-    is_first = rng.random(n) < rates(X)[0] / total
-    rows = censored(rng, X, hazard_needed(rng, n, family) / total, family=np.arange(n) // family)
+    draws = np.repeat(rng.random(n // family), family) if share_causes else rng.random(n)
+    is_first, needed = draws < rates(X)[0] / total, hazard_needed(rng, n, 1 if share_causes else family)
+    rows = censored(rng, X, needed / total, family=np.arange(n) // family)
     rows = rows.with_columns(one=rows["event"].to_numpy() & is_first, two=rows["event"].to_numpy() & ~is_first)
     model.set_params(event=["one", "two"], outcomes="competing", cluster="family" if family > 1 else None)
     found, total = model.fit(rows).predict_incidence(frame(NEW), TIMES[:3], level=0.95).values(), rates(NEW).sum(axis=0)
@@ -183,6 +185,8 @@ for name, make in MODELS.items():
 for name, family in (("Cox", 1), ("Cox", 4), ("Aalen", 1), ("Sieve", 1), ("Weibull", 1)):
     label = f"{name}, competing{', families' * (family > 1)}"
     SCENARIOS[label] = lambda rng, make=MODELS[name], family=family: competing(make(), family, rng)
+for name in ("Cox", "Aalen", "Sieve"):
+    SCENARIOS[f"{name}, competing, shared causes"] = lambda rng, make=MODELS[name]: competing(make(), 12, rng, True)
 SCENARIOS |= {
     "Cox, steps, 2 strata": partial(strata_and_steps, strata=2, family=1),
     "Cox, steps, 2 strata, families": partial(strata_and_steps, strata=2, family=4),

@@ -1,7 +1,7 @@
 """Saved fits that between them use every part of the format.
 
-At a release that changes what a file can hold, `python -m core.samples PREFIX`, run in tests/, writes them into saved/
-with what they predict. Files that a release wrote are never written again.
+At a release that changes what a file can hold, `python -m core.samples PREFIX NAME...`, run in tests/, writes those
+that show the change into saved/, with what they predict. Files that a release wrote are never written again.
 """
 
 import json
@@ -71,6 +71,7 @@ def predictions(fit, asked):
         own for own in fit.predict_cumulative_hazard(data, TIMES, **options)[1:4] if own is not None
     ]
     found["incidence"] = lambda: fit.predict_incidence(data, TIMES, path=True)["e"].estimate
+    found["incidence bounds"] = lambda: fit.predict_incidence(data, TIMES, path=True, level=0.9)["f"][2:4]
     answers = {}
     for name, answer in found.items():
         try:
@@ -88,7 +89,8 @@ if __name__ == "__main__":
     shown["prescriptions"] = shown["prescriptions"].query("id < 3")
     asked = {name: json.loads(rows.to_json(orient="records", date_format="iso")) for name, rows in shown.items()}
     expected = {}
-    for name, settings in SAMPLES.items():
+    for name in sys.argv[2:]:
+        settings = SAMPLES[name]
         kind, path = name.partition("-")[0], FOLDER / f"{sys.argv[1]}-{name}.json"
         data = visits if kind == "JumpProcess" else spells
         data = (data, prescriptions().query("id < 60")) if "exposures" in settings else data

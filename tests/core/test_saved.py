@@ -15,7 +15,8 @@ import sojourn as sj
 from sojourn.cli import main
 
 SAMPLES = sorted(path.stem for path in FOLDER.glob("1-*.json"))
-LATER = json.loads((FOLDER / "predictions-1b.json").read_text())
+RELEASES = [json.loads(path.read_text()) for path in sorted(FOLDER.glob("predictions-*.json"))]
+LATER = {name: (each["asked"], answers) for each in RELEASES for name, answers in each["expected"].items()}
 PATIENTS = pd.DataFrame({"karno": [40, 80], "celltype": ["adeno", "large"], "trt": [1, 2]})
 HISTORIES = pd.DataFrame({"age": [45, 60], "sex": ["f", "m"], "bili": [1.0, 3.0], "status": "alive"})
 
@@ -38,11 +39,12 @@ def test_format_one_opens_whole_and_predicts_as_it_did(name, tmp_path):
     np.testing.assert_array_equal(predictions(sj.load(tmp_path / "again.json")), predictions(fit))
 
 
-@pytest.mark.parametrize("name", LATER["expected"])
+@pytest.mark.parametrize("name", LATER)
 def test_the_later_fields_of_format_one_open_whole_and_predict_as_they_did(name, tmp_path):
-    fit = sj.load(FOLDER / f"{name}.json")
-    for question, answer in samples.predictions(fit, LATER["asked"]).items():
-        assert np.ravel(answer) == pytest.approx(LATER["expected"][name][question], rel=1e-6), question
+    fit, (asked, expected) = sj.load(FOLDER / f"{name}.json"), LATER[name]
+    found = samples.predictions(fit, asked)
+    for question, answer in expected.items():
+        assert np.ravel(found[question]) == pytest.approx(answer, rel=1e-6), question
     fit.save(tmp_path / "again.json")
     assert json.loads((tmp_path / "again.json").read_text()) == json.loads((FOLDER / f"{name}.json").read_text())
 

@@ -99,6 +99,31 @@ def test_the_sieves_incidence_intervals_are_the_delta_methods():
     assert list(found.to_frame())[2:5] == ["incidence[e]", "lower[e]", "upper[e]"]
 
 
+@pytest.mark.parametrize(
+    ("model", "tolerance"),
+    [(sj.Cox(), 0.1), (sj.PoissonSieve(baseline=sj.Piecewise([0.3])), 2e-3)],
+)
+def test_clustered_incidences_allow_for_clusters_that_trade_one_cause_for_another(model, tolerance, tmp_path):
+    rows = competing(0, 600).assign(centre=np.arange(600) % 30, w=1.5)
+    cause = (rows.e | rows.f) * (1 + (rows.centre + (rows.index % 7 == 0)) % 3)
+    rows, new = rows.assign(e=cause == 1, f=cause == 2, g=cause == 3), pd.DataFrame({"x": [0.5]})
+    model.set_params(time="t", event=list("efg"), outcomes="competing", covariates="x", cluster="centre", weights="w")
+
+    def predicted(fit, level=None):
+        return fit.predict_incidence(new, [0.4, 1.0], level=level).values()
+
+    def errors(fit):
+        return [incidence_errors(each) for each in predicted(fit, 0.95)]
+
+    nudged = (clone(model).fit(rows.assign(w=rows.w * (1 + NUDGE * (rows.centre == k)))) for k in range(-1, 30))
+    estimates = np.array([[each.estimate for each in predicted(fit)] for fit in nudged])
+    found = errors(model.fit(rows))
+    assert_allclose(found, np.linalg.norm(estimates[1:] - estimates[0], axis=0) / NUDGE, rtol=tolerance)
+    model.save(tmp_path / "fit.json")
+    assert_allclose(errors(sj.load(tmp_path / "fit.json")), found)
+    assert_allclose(errors(clone(model).fit(rows, memory="100kB")), found, rtol=1e-5)
+
+
 def test_coxs_incidence_intervals_match_the_spread_over_data_sets():
     model, new = sj.Cox(time="t", event=["e", "f"], outcomes="competing", covariates="x"), pd.DataFrame({"x": [1.0]})
     found = [model.fit(competing(seed, 300)).predict_incidence(new, [0.3, 1.0], level=0.95)["f"] for seed in range(200)]

@@ -90,7 +90,10 @@ class Position(ABC):
 
     @abstractmethod
     def move_products(self, directions: Sequence[Directions | None], labels: Ints) -> Floats:
-        """The same over the clusters, for their scores along each part's directions and then in the parameters."""
+        """The same over the clusters, for their scores along each part's directions and then in the parameters.
+
+        Here `labels` may also be (outcomes, bins, terms).
+        """
 
     def move_variances(self, part: int, directions: Floats, labels: Ints, leverage: Floats) -> Floats:
         """The sum of squares over clusters of their score along each direction in the baseline, plus that of their

@@ -25,6 +25,7 @@ def is_sound(state: HazardState, n_bins: int, is_additive: bool) -> bool:
         and all(part.bins for part in parts)
         and (state.errors is None or len(state.errors) == len(outcomes))
         and all(_errors_are_sound(own, n_bins, n_terms, is_additive) for own in errors.values())
+        and _rivalries_are_sound(state.errors or [])
         and not (state.form and state.form.needs_events)
         and all(_baseline_is_sound(each, state, errors.get(each.outcome), is_additive) for each in state.baselines)
         and all(_smooth_is_sound(each, state, errors.get(each.outcome)) for each in state.smooth)
@@ -41,6 +42,11 @@ def _errors_are_sound(errors: Errors, n_bins: int, n_terms: int, is_additive: bo
         and (errors.mixing is None or _has_shape(errors.mixing, len(errors.mixing), len(errors.mixing) + _rank(errors)))
         and errors.event_weight > 0
     )
+
+
+def _rivalries_are_sound(errors: list[Errors]) -> bool:
+    sizes = [len(each.mixing or ()) + _rank(each) for each in errors]
+    return all(own.rivalry is None or _has_shape(own.rivalry, sizes[k], sum(sizes[:k])) for k, own in enumerate(errors))
 
 
 def _baseline_is_sound(baseline: Baseline, state: HazardState, errors: Errors | None, is_additive: bool) -> bool:

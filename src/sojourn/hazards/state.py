@@ -59,6 +59,8 @@ class Errors(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     lift: list[list[float]] | None = None  # additive models: takes `crosses` to the columns of `root`
     mixing: list[list[float]] | None = None  # the baselines' projections, from the columns of `root` and further errors
     event_weight: float = 1.0  # if clustered, the factor by which weights change the variance of the baselines' steps
+    # If clustered and competing: the covariance of its projections and `root`'s columns with each earlier cause's.
+    rivalry: list[list[float]] | None = None
 
 
 class HazardState(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

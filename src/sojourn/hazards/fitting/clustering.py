@@ -5,6 +5,7 @@ sums of observed less expected events there, are replaced by ones with the clust
 coefficients. A shared frailty acts on just such sums. What is left keeps its variance, adjusted for the weights.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 
 from sojourn.arrays import Bools, Floats, Ints
 from sojourn.hazards.fitting.unpenalised import OutcomeFit
-from sojourn.hazards.objective import Directions, Section
+from sojourn.hazards.objective import Directions, Objective, Section
 from sojourn.hazards.slots.grids import Pieces
 from sojourn.hazards.state import FEWEST_POOLED, Baseline, Smooth, held
 
@@ -30,26 +31,63 @@ class _Projected(NamedTuple):
     links: Floats  # the share of each projection's covariance with the coefficients that one stratum has
 
 
-def clustered(
-    fit: OutcomeFit, baselines: list[Baseline | Smooth], stratum_subjects: Ints
-) -> tuple[list[Baseline | Smooth], Floats]:
-    """One outcome's baselines, and the `Errors.mixing` of their projections."""
-    parts, is_large, found = fit.loss.objective.parts, stratum_subjects >= FEWEST_POOLED, list[_Projected]()
-    for part, baseline in zip(parts, baselines, strict=True):
-        first = sum(len(each.links) for each in found)
-        if isinstance(baseline, Smooth):
-            found.append(_of_parameters(baseline, first, is_large))
-        else:
-            found.append(_of_stretches(baseline, part, first, is_large, len(parts)))
-    links = np.concatenate([each.links for each in found])
-    products = fit.loss.at(fit.parameters).move_products([each.directions for each in found], fit.loss.labels)
-    own = products[: len(links), : len(links)]
-    shared = products[: len(links), len(links) :] @ fit.lift * links[:, None]
-    # The residuals of a stratum within one cluster cancel, so there the model's variance is all there is.
-    lost = np.flatnonzero(np.diag(own) < 1e-14)
-    own[lost, lost] = 1.0
-    sizes, turns = np.linalg.eigh(own - shared @ shared.T)
-    return [each.baseline for each in found], np.hstack([shared, turns * np.sqrt(np.maximum(sizes, 0))])
+class Clustered(NamedTuple):
+    """One outcome."""
+
+    fit: OutcomeFit
+    parts: list[_Projected]
+
+    @classmethod
+    def of(cls, fit: OutcomeFit, baselines: list[Baseline | Smooth], stratum_subjects: Ints) -> "Clustered":
+        parts, is_large, found = fit.loss.objective.parts, stratum_subjects >= FEWEST_POOLED, list[_Projected]()
+        for part, baseline in zip(parts, baselines, strict=True):
+            first = sum(len(each.links) for each in found)
+            if isinstance(baseline, Smooth):
+                found.append(_of_parameters(baseline, first, is_large))
+            else:
+                found.append(_of_stretches(baseline, part, first, is_large, len(parts)))
+        return cls(fit, found)
+
+    @property
+    def baselines(self) -> list[Baseline | Smooth]:
+        return [each.baseline for each in self.parts]
+
+    def mixing(self) -> Floats:
+        """See `Errors`."""
+        position, count = self.fit.loss.at(self.fit.parameters), sum(len(each.links) for each in self.parts)
+        products = position.move_products([each.directions for each in self.parts], self.fit.loss.labels)
+        own, shared = np.hsplit(_covariance([self], products)[:count], [count])
+        # The residuals of a stratum within one cluster cancel, so there the model's variance is all there is.
+        lost = np.flatnonzero(np.diag(own) < 1e-14)
+        own[lost, lost] = 1.0
+        sizes, turns = np.linalg.eigh(own - shared @ shared.T)
+        return np.hstack([shared, turns * np.sqrt(np.maximum(sizes, 0))])
+
+
+def rivalries(whole: Objective, causes: Sequence[Clustered]) -> list[Floats | None]:
+    """The `Errors.rivalry` of each competing cause."""
+    coef, labels, first = np.zeros(whole.shape), np.full(whole.shape, -1), 0
+    for k, (fit, _) in enumerate(causes):
+        coef[k][:, fit.loss.terms] = fit.loss.coef(fit.parameters)
+        labels[k][:, fit.loss.terms] = np.where(fit.loss.labels < 0, -1, first + fit.loss.labels)
+        first += fit.loss.size
+    terms = np.flatnonzero((labels >= 0).any(axis=(0, 1)))
+    directions = [part.directions for cause in causes for part in cause.parts]
+    covariance = _covariance(causes, whole.at(coef[..., terms], terms).move_products(directions, labels[..., terms]))
+    sizes = [sum(len(part.links) for part in cause.parts) for cause in causes]
+    owners = np.repeat([*range(len(causes))] * 2, sizes + [cause.fit.uncertainty.root.shape[1] for cause in causes])
+    order = np.argsort(owners, kind="stable")
+    return [None, *(covariance[np.ix_(owners == k, order[owners[order] < k])] for k in range(1, len(causes)))]
+
+
+def _covariance(outcomes: Sequence[Clustered], products: Floats) -> Floats:
+    """Of the outcomes' projections and then of their coefficients' independent errors, from `move_products`."""
+    from scipy.linalg import block_diag
+
+    links = np.concatenate([part.links for each in outcomes for part in each.parts])
+    lift, count = block_diag(*(each.fit.lift for each in outcomes)), len(links)
+    shared = products[:count, count:] @ lift * links[:, None]
+    return np.block([[products[:count, :count], shared], [shared.T, lift.T @ products[count:, count:] @ lift]])
 
 
 def _of_parameters(smooth: Smooth, first: int, is_large: Bools) -> _Projected:

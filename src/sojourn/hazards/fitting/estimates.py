@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from sojourn.arrays import Floats, Ints
 from sojourn.errors import listed
 from sojourn.hazards.fitting.baselines import baseline_of
-from sojourn.hazards.fitting.clustering import clustered
+from sojourn.hazards.fitting.clustering import Clustered, rivalries
 from sojourn.hazards.fitting.penalised import PenalisedFit
 from sojourn.hazards.fitting.unpenalised import OutcomeFit
 from sojourn.hazards.objective import Objective, Position
@@ -52,12 +53,12 @@ class Estimates(NamedTuple):
         loss, baselines, smooth = _baselines(study, pairs, study.features.factor)
         errors_are = "clustered" if robust else "sandwich" if study.criterion.additive else "model-based"
         factor, converged = study.features.factor, all(fit.converged for fit in fits)
-        errors, parts = [], len(baselines) // len(fits)
-        for k, fit in enumerate(fits):
-            own, mixing = slice(k * parts, (k + 1) * parts), None
-            if robust and converged:
-                baselines[own], mixing = clustered(fit, baselines[own], study.census.stratum_subjects)
-            errors.append(_errors(study, k, fit, mixing))
+        errors, parts = [_errors(study, fit) for fit in fits], len(baselines) // len(fits)
+        if robust and converged:
+            people = study.census.stratum_subjects
+            outcomes = [Clustered.of(fit, baselines[k * parts :][:parts], people) for k, fit in enumerate(fits)]
+            baselines = [baseline for each in outcomes for baseline in each.baselines]
+            errors = _with_clusters(study, errors, outcomes)
         details = {"errors": errors_are}
         return cls(coef * factor, se * factor, verdicts, loss, converged, baselines, smooth, details, fits, errors)
 
@@ -125,10 +126,21 @@ def _baselines(
     return loss, baselines, smooth
 
 
-def _errors(study: BaseStudy, outcome: int, fit: OutcomeFit, mixing: Floats | None) -> Errors:
+def _errors(study: BaseStudy, fit: OutcomeFit) -> Errors:
     factor = np.zeros(fit.loss.size + 1)
     factor[fit.loss.labels] = study.features.factor[fit.loss.terms]
     lift = fit.lift * factor[:-1, None] if study.criterion.additive else None
-    weights, squares = study.census.event_weights[:, outcome]
-    fields = (fit.loss.terms, fit.loss.labels, fit.uncertainty.root * factor[:-1, None], lift, mixing)
-    return Errors(*map(held, (*fields, 1.0 if mixing is None else float(squares / weights))))
+    return Errors(*map(held, (fit.loss.terms, fit.loss.labels, fit.uncertainty.root * factor[:-1, None], lift)))
+
+
+def _with_clusters(study: BaseStudy, errors: list[Errors], outcomes: list[Clustered]) -> list[Errors]:
+    weights, squares = study.census.event_weights
+    errors = [
+        replace(own, mixing=held(outcome.mixing()), event_weight=float(factor))
+        for own, outcome, factor in zip(errors, outcomes, squares / weights, strict=True)
+    ]
+    if study.roles.outcomes != "competing" or len(outcomes) == 1:
+        return errors
+    return [
+        replace(own, rivalry=held(each)) for own, each in zip(errors, rivalries(study.whole, outcomes), strict=True)
+    ]

@@ -116,10 +116,11 @@ class Accumulator:
             hazard = self.raw(chunk, grid) if chunk.takers is None else chunk.takers.hazard(self, chunk, grid)
             if self.is_additive:
                 hazard = np.maximum.accumulate(np.maximum(hazard, 0), axis=1)[:, np.searchsorted(grid, times)]
-            if not with_variance:
+            if not with_variance or self.errors is None:
                 return hazard, None
             with np.errstate(over="ignore", invalid="ignore"):
-                return hazard, np.maximum(np.nan_to_num(self.deviations(chunk, times).variance(), nan=np.inf), 0)
+                variance = Deviations.of(self.slopes(chunk, times), self.errors).variance()
+                return hazard, np.maximum(np.nan_to_num(variance, nan=np.inf), 0)
 
         chunks = histories.chunks(len(grid) + len(times) * self.error_count * with_variance)
         hazards, variances = zip(*each(work, chunks), strict=True)
@@ -140,11 +141,9 @@ class Accumulator:
             variance += window.change(curve.variance) * (1 if self.is_additive else effect**2)
         return histories.summed(variance) * (self.errors.event_weight if self.errors else 1.0)
 
-    def deviations(self, histories: Histories, times: Floats) -> Deviations:
-        assert self.errors is not None
+    def slopes(self, histories: Histories, times: Floats) -> Slopes:
         takers = histories.takers
-        slopes = self._slopes(histories, times) if takers is None else takers.slopes(self, histories, times)
-        return Deviations.of(slopes, self.errors)
+        return self._slopes(histories, times) if takers is None else takers.slopes(self, histories, times)
 
     def _slopes(self, histories: Histories, times: Floats) -> Slopes:
         assert self.errors is not None

@@ -41,10 +41,14 @@ class Deviations(NamedTuple):
 
     def of_integral(self, weights: Floats, levels: Floats) -> Floats:
         """The variance of the integral, up to each time, of (`weights` - that time's level) against the hazard."""
+        white = _running(self.white, weights**2) - levels * (2 * _running(self.white, weights) - levels * self.white)
+        return Deviations(white, *(integral(own, weights, levels) for own in self[1:])).variance()
 
-        def running(values: Floats, factors: Floats) -> Floats:
-            return np.asarray(np.cumsum(np.diff(values, axis=1, prepend=0) * factors, axis=1))
 
-        white = running(self.white, weights**2) - levels * (2 * running(self.white, weights) - levels * self.white)
-        left, right = (running(own, weights[..., None]) - levels[..., None] * own for own in self[1:])
-        return Deviations(white, left, right).variance()
+def integral(slopes: Floats, weights: Floats, levels: Floats) -> Floats:
+    """From the hazard's slopes along some errors, to those of the integral that `Deviations.of_integral` describes."""
+    return _running(slopes, weights[..., None]) - levels[..., None] * slopes
+
+
+def _running(values: Floats, factors: Floats) -> Floats:
+    return np.asarray(np.cumsum(np.diff(values, axis=1, prepend=0) * factors, axis=1))

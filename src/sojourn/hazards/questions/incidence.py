@@ -5,6 +5,7 @@ import numpy as np
 from sojourn.arrays import Floats
 from sojourn.engine.threads import each
 from sojourn.hazards.questions.accumulation import Accumulator, Histories
+from sojourn.hazards.questions.deviations import Deviations, integral
 
 _STEPS = 200  # over which a hazard's weight in the variance is taken to be constant
 
@@ -31,7 +32,7 @@ def incidences(causes: list[Accumulator], histories: Histories, times: Floats, w
         variances = _variances(causes, chunk, grid[coarse], found[..., coarse])
         return np.array([found[..., wanted], variances[..., np.searchsorted(coarse, wanted)]])
 
-    cells = len(grid) + with_variance * len(coarse) * causes[0].error_count
+    cells = len(grid) + with_variance * len(coarse) * causes[0].error_count * len(causes)
     return np.concatenate(list(each(work, histories.chunks(cells))), axis=2)
 
 
@@ -39,8 +40,16 @@ def _variances(causes: list[Accumulator], histories: Histories, times: Floats, f
     """More hazard of cause j at u adds S(u) to its own incidence, and takes F(t) - F(u) from every cause's."""
     middles, variances = found - np.diff(found, prepend=0) / 2, np.zeros(found.shape)
     survival = 1 - middles.sum(axis=0)
+    earlier = [np.empty((*survival.shape, 0))] * len(causes)  # each incidence's slopes along earlier causes' errors
     for j, cause in enumerate(causes):
-        deviations = cause.deviations(histories, times)
+        assert cause.errors is not None
+        slopes, rivalry = cause.slopes(histories, times), cause.errors.rivalry
+        deviations, shared = Deviations.of(slopes, cause.errors), np.dstack([slopes.loadings, slopes.gradient])
         for k, own in enumerate(found):
-            variances[k] += deviations.of_integral(middles[k] + survival * (j == k), own)
+            weights = middles[k] + survival * (j == k)
+            variances[k] += deviations.of_integral(weights, own)
+            if cause.projections:
+                along = integral(shared, weights, own)
+                variances[k] += 0 if rivalry is None else 2 * (along @ np.asarray(rivalry) * earlier[k]).sum(axis=-1)
+                earlier[k] = np.dstack([earlier[k], along])
     return np.maximum(variances, 0)

@@ -111,6 +111,7 @@ class Fits(Position):
         return sums
 
     def _add_scores(self, out: Floats, labels: Ints, part: "Part", function: Callable[[Floats], Floats]) -> None:
+        labels = labels if labels.ndim == 2 else labels[part.outcome]
         for block in part.blocks:
             scores = self._likelihood.mapped(function, part, block, self.terms)
             for label, own in zip(labels[block.bin], scores, strict=True):

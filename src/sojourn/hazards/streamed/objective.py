@@ -190,7 +190,8 @@ class Passes(Position):
             for part, (pooled, own) in enumerate(zip(self._pooled()[1], directions, strict=False))
             if own is not None
         }
-        scoring, ground = Scoring(self._probe, self._comparisons(), labels, moves), self._ground
+        by_part = np.array([labels if labels.ndim == 2 else labels[part.outcome] for part in self._objective.parts])
+        scoring, ground = Scoring(self._probe, self._comparisons(), by_part, moves), self._ground
         if not ground.n_clusters:
             return ground.batches.total(scoring.products)
         width = labels.max(initial=-1) + 1 + sum(len(each.at_events) for each in moves.values())

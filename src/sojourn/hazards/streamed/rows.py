@@ -229,11 +229,11 @@ def in_two(values: Floats, quantum: float) -> Floats:
 
 
 class Scoring(NamedTuple):
-    """What gives the clusters' scores in one outcome's parameters."""
+    """What gives the clusters' scores in the parameters."""
 
     probe: Probe
     parts: list[tuple[Levels, Runs, Tables]]
-    labels: Ints
+    labels: Ints  # (parts, bins, terms)
     moves: dict[int, Tables]  # by part
 
     def products(self, batch: Batch) -> Floats:
@@ -246,7 +246,7 @@ class Scoring(NamedTuple):
         scores, found = np.zeros((self.labels.max(initial=-1) + 2, batch.clusters.max() + 1)), []
         for index, (levels, runs, tables) in enumerate(self.parts):
             rows = Weighed(batch, self.probe, index)
-            rows.add_scores(levels, runs, tables, self.labels, scores)
+            rows.add_scores(levels, runs, tables, self.labels[index], scores)
             if index in self.moves:
                 found.append(rows.by_cluster(rows.surplus(levels, runs, self.moves[index]), scores.shape[1]))
         return batch.cluster_places, np.vstack([*found, scores[:-1]])
