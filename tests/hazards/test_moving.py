@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import sojourn as sj
 from sojourn.hazards.drugs import exposed
+from sojourn.hazards.questions.calibration import risk_groups
 
 EXPOSURES = sj.Exposures(FEATURES, **COLUMNS)
 SPLINE_ONLY = sj.Exposures([sj.LagSpline(4)], time="day", dose="mg")
@@ -92,3 +93,16 @@ def test_a_large_fit_that_starts_from_sampled_controls_ends_at_the_optimum(penal
     found = model.fit((rows, doses)).coef_, column(model, "se")
     monkeypatch.setattr(exposed, "_few_pieces", lambda _: np.inf)
     assert_allclose(found, (model.fit((rows, doses)).coef_, column(model, "se")), 1e-4)
+
+
+def test_checks_do_not_take_the_exposure_at_a_rows_end_for_its_whole_length():
+    data = rows, _ = spells(5, subjects=200, tied=False), prescriptions(5, 200).query("day > 0")
+    rows["a"] = rows.id % 2
+    fit = sj.Cox(**BASE, exposures=SPLINE_ONLY).fit(data)
+    rows = rows.groupby("id").head(1).assign(start=0.0)
+    study, residuals = fit._study_of((rows, data[1]), None), fit.martingale_residuals((rows, data[1]))
+    groups = risk_groups(study, fit._internal_coef(study), 0, 0.95)
+    by_risk = np.bincount(rows.a, residuals)[:: int(np.sign(fit.coef_[0]))]
+    assert_allclose(groups.observed - groups.expected, by_risk, atol=1e-9)
+    with pytest.raises(sj.ModelError, match="exposures change"):
+        fit.brier_score((rows, data[1]), times=[2])

@@ -159,6 +159,10 @@ class Study(BaseStudy):
         scores = self.features.times(coef, np.arange(len(coef)), cell.rows) + cell.stays.offset
         return ordered_pairs(cell.stays, len(self.strata), scores)
 
+    def entry_scores(self, part: Part, coef: Floats) -> Floats:
+        """Each row's risk score as it begins, which does not depend on how it ends."""
+        return self.whole.predictor(part, coef, np.arange(len(self.terms)))
+
     def covariates_at(self, rows: Ints, times: Floats) -> tuple[Any, Any]:
         """Those of some rows: the fixed ones and, as a sparse matrix, any that move, at these times."""
         from scipy.sparse import csr_array

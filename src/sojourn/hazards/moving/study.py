@@ -64,6 +64,12 @@ class MovingStudy(Study):
                 parts.append(Part(outcome, blocks, MovingLoss(grid, stays, self.criterion.efron, self.dosage, takers)))
         return MovingLikelihood(self.features, parts, (len(spells.events), len(bins)), n, spells.cluster)
 
+    def entry_scores(self, part: Part, coef: Floats) -> Floats:
+        fixed = np.arange(self.fixed_width)
+        moving = self.dosage.at(self.takers[part.rows], self.spells.start[part.rows])
+        own = moving @ coef[part.outcome, part.bins[0], len(fixed) :]
+        return np.asarray(self.whole.predictor(part, coef[..., fixed], fixed) + own)
+
     def covariates_at(self, rows: Ints, times: Floats) -> tuple[Any, Any]:
         return super().covariates_at(rows, times)[0], self.dosage.at(self.takers[rows], times)
 

@@ -27,11 +27,11 @@ def risk_groups(study: Study, coef: Floats, outcome: int, level: float) -> RiskG
     count = int(np.clip(sum(len(part.loss.event_rows) for part in parts) // _EVENTS_A_GROUP, 3, _MOST_GROUPS))
     sums = np.zeros((3, count))
     for part in parts:
-        scores = study.whole.predictor(part, coef, terms)
+        scores, slope = study.entry_scores(part, coef), study.whole.fitted(part, coef, terms).slope
         ordered = np.sort(scores)
         ranks = ordered.searchsorted(scores) + ordered.searchsorted(scores, "right")  # twice the middle of a tie
         groups, observed = ranks * count // (2 * len(scores) or 1), part.loss.observed
-        for total, values in zip(sums, (observed, observed + part.loss.at(scores).slope, None), strict=True):
+        for total, values in zip(sums, (observed, observed + slope, None), strict=True):
             total += np.bincount(groups, values, count)
     observed, expected, _ = sums[:, sums[2] > 0]
     bounds = [np.nan_to_num(gammaincinv(observed, (1 - level) / 2)), gammaincinv(observed + 1, (1 + level) / 2)]

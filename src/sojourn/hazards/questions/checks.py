@@ -83,6 +83,8 @@ class HazardRegression(Dosing):
 
     def brier_score(self, X: Any, y: Any = None, *, times: Any) -> Floats:
         """The mean squared error of predicted survival at each time, weighted for censoring: lower is better."""
+        if self._fit.settings.exposures is not None:
+            raise ModelError("The Brier score needs fixed covariates, and exposures change. Use score or concordance.")
         with self._working():
             study, times = self._study_of(X, y), checked_times(times)
             spells = study.spells
