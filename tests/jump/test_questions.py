@@ -3,6 +3,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+from jump import pbc
 from jump.cohorts import one_column, random_cohort, table
 from jump.oracle import Oracle, subjects_of
 from jump.test_baselines import smooth_cohort
@@ -158,3 +159,28 @@ def test_bad_questions():
     ):
         with pytest.raises(sj.SojournError, match=words):
             model.predict(data, times)
+
+
+def test_checks_take_whole_weights_as_repeated_subjects():
+    visits = pbc.visits().query("id < 120").assign(w=lambda r: 1 + 2 * (r.groupby("id").state.transform("last") == 4))
+    repeated = pd.concat([visits.assign(id=visits.id + 1000 * copy)[visits.w > copy] for copy in range(3)])
+    fit = pbc.model("age").set_params(weights="w").fit(visits)
+    for check in (fit.prevalence, fit.survival_check):
+        pd.testing.assert_frame_equal(check(visits, [1, 4]), check(repeated.drop(columns="w"), [1, 4]))
+
+
+def test_the_survival_checks_band_allows_for_clusters_and_fractional_weights():
+    visits = pbc.visits().query("id < 120").assign(w=lambda r: 0.5 + r.id % 3, centre=lambda r: r.id % 8)
+    fit = pbc.model().set_params(weights="w", cluster="centre").fit(visits)
+    found = fit.survival_check(visits, [2, 6])
+    people = visits.groupby("id").last().assign(died=lambda r: r.state == 4)
+
+    def log_log(weights):
+        curve = sj.kaplan_meier(people.assign(w=weights), "time", "died", weights="w")
+        return np.log(-np.log(curve.survival.to_numpy()[np.searchsorted(curve.time, [2, 6], "right") - 1]))
+
+    moves = [(log_log(people.w * (1 + 1e-6 * (people.centre == k))) - log_log(people.w)) / 1e-6 for k in range(8)]
+    upper = np.exp(-np.exp(log_log(people.w) - 1.959964 * np.linalg.norm(moves, axis=0)))
+    assert found.upper.to_numpy() == pytest.approx(upper, rel=1e-5)
+    alone = fit.survival_check(visits.drop(columns="centre"), [2, 6])
+    pd.testing.assert_frame_equal(alone, fit.survival_check(visits.assign(centre=visits.id), [2, 6]))

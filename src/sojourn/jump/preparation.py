@@ -136,8 +136,7 @@ def _party(rates: Rates, weights: str | None, cluster: str | None, visits: Visit
         codes = visits.table.labels(cluster).codes
         rows = np.empty(codes.max() + 2, int)
         rows[codes] = np.arange(len(codes))
-        own = visits.of_subjects(cluster, np.where(codes < 0, np.nan, codes))
-        labels = visits.table.values(cluster, rows[own.astype(int)])
+        labels = visits.table.values(cluster, rows[visits.labels_of_subjects(cluster)])
     return _Made(Party(cohort, visits.draws, labels), pairs)
 
 

@@ -106,6 +106,11 @@ class Visits:
         )
         return found
 
+    def labels_of_subjects(self, column: str) -> Ints:
+        """The code of each subject's one label in a column."""
+        codes = self.table.labels(column).codes
+        return self.of_subjects(column, np.where(codes < 0, np.nan, codes)).astype(int)
+
     def when(self, row: int) -> str:
         return f"{self.roles.time} = {self.table.cell(self.roles.time, self.rows[row])}"
 
@@ -209,9 +214,7 @@ def _origins(visits: Visits, is_dated: bool) -> Floats:
         filled = np.logical_or.reduce([visits.codes.any(axis=0), *(rows >= 0 for rows in visits.sources.values())])
         return np.nan_to_num(np.fmin.reduceat(np.where(filled, visits.time, np.nan), firsts))
     if table.is_date(origin) != is_dated:
-        raise DataError(
-            f"{table.name}: one of {time} and {origin} holds dates and the other does not. Make them alike."
-        )
+        table.refuse_unlike(time, origin)
     return visits.of_subjects(origin, table.years(origin, day_first) if is_dated else table.numbers(origin))
 
 

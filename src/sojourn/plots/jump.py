@@ -9,7 +9,7 @@ from sojourn.arrays import Floats
 from sojourn.errors import DataError, ModelError, counted
 from sojourn.jump.cohort import Cohort
 from sojourn.jump.exact.blocks import joint_states
-from sojourn.jump.preparation import Reader, cohort_of
+from sojourn.jump.preparation import Reader
 from sojourn.jump.process import JumpProcess
 from sojourn.jump.questions.answering import Answerer
 from sojourn.jump.questions.checks import observed_shares
@@ -101,10 +101,8 @@ def observed_expected(canvas: Canvas, model: JumpProcess, data: Any, component: 
         if not (longest := np.quantile(subjects.ends - subjects.begins, 0.9)) > 0:
             raise DataError("Hardly any subject is seen twice in this table, so there is nothing to compare with.")
         times = np.linspace(0, longest, 31)
-        fresh = subjects.as_at_first_rows()
-        cohort = cohort_of(fresh.state.rates, fresh.visits, settings.weights)[0] if settings.weights else fresh.cohort
-        expected = _panels(outcomes, times, _expected(model, cohort, times, outcomes))
-        observed = _panels(outcomes, times[::3], observed_shares(subjects, times[::3], outcomes, cohort.weights)[1])
+        expected = _panels(outcomes, times, _expected(model, subjects.as_at_first_rows().cohort, times, outcomes))
+        observed = _panels(outcomes, times[::3], observed_shares(subjects, times[::3], outcomes)[1])
     canvas.remark("Expected from first rows alone. The living are observed in their last state seen, which lags.")
     draw_observed(canvas, expected, observed, f"{settings.time} since the first row")
 
@@ -141,7 +139,7 @@ def subjects_as_fitted(model: JumpProcess, data: Any) -> Subjects:
     """Rows that a fit would leave out are left out, where a question would refuse them."""
     settings, state = model._fit.settings, model._fit.state
     visits = Reader.like(settings, state.rates).visits(read_table(data, settings._columns))
-    return Subjects(Answerer(state, settings.inference, settings.random_state), visits)
+    return Subjects(Answerer(state, settings.inference, settings.random_state), visits, settings.weights)
 
 
 def _is_large(state: JumpState) -> bool:

@@ -125,11 +125,12 @@ class Questions(Description, Estimator[JumpState]):
     def prevalence(self, data: Any, times: Any = None, *, component: Components = None) -> Any:
         """The observed and expected shares of subjects in each state, at times since their first rows."""
         outcomes = self._outcomes(component)
-        return self._answer(data, lambda who: checks.prevalence(who, times, outcomes))
+        return self._answer(data, lambda who: checks.prevalence(who, times, outcomes), self._fit.settings.weights)
 
     def survival_check(self, data: Any, times: Any = None, *, level: float = 0.95) -> Any:
         """Kaplan and Meier's curve beside the mean fitted survival, at times since subjects' first rows."""
-        return self._answer(data, lambda who: checks.survival_check(who, times, level))
+        model = self._fit.settings
+        return self._answer(data, lambda who: checks.survival_check(who, times, level, model.cluster), model.weights)
 
     def baseline_rates(self, times: Any, *, level: Level = None) -> Any:
         """Each transition's rate at covariates 0 and reference parents."""
@@ -150,9 +151,9 @@ class Questions(Description, Estimator[JumpState]):
         is_of_everyone = what in ("observed-pairs", "prevalence", "survival-check")
         return None if is_of_everyone else (needs_of(self._fit.settings), self._fit.settings.subject)
 
-    def _answer(self, data: Any, answer: Callable[[Subjects], dict[str, Any]]) -> Any:
+    def _answer(self, data: Any, answer: Callable[[Subjects], dict[str, Any]], weights: str | None = None) -> Any:
         with self._working():
-            subjects = Subjects.read(self._fit.settings, self._converged_state(), data)
+            subjects = Subjects.read(self._fit.settings, self._converged_state(), data, weights)
             return frame_of(
                 answer(subjects), self._fit.frame_kind if isinstance(data, int) else subjects.visits.table.frame_kind
             )

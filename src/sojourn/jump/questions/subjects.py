@@ -20,24 +20,28 @@ from sojourn.records.table import Labels
 
 
 class Subjects:
-    def __init__(self, answerer: Answerer, visits: Visits) -> None:
+    def __init__(self, answerer: Answerer, visits: Visits, weights: str | None = None) -> None:
+        """`weights` is their column, if the table has it."""
         self.answerer, self.state, self.visits = answerer, answerer.state, visits
-        self.cohort = cohort_of(self.state.rates, visits)[0]
+        self._weights = weights if weights and weights in visits.table else None
+        self.cohort = cohort_of(self.state.rates, visits, self._weights)[0]
         self.last_rows = evidence.history_ends(visits)
         self.begins, self.ends = visits.time[visits.starts[:-1]], visits.time[self.last_rows]
 
     @classmethod
-    def read(cls, model: Description, state: JumpState, data: Any) -> "Subjects":
+    def read(cls, model: Description, state: JumpState, data: Any, weights: str | None = None) -> "Subjects":
         rates = state.rates
         visits = read_subjects(data, rates.table_graph, model._roles, rates.blueprint.features.table_columns)
         visits = evidence.with_future(visits, rates.table_graph, model.measured_at_death)
         return cls(
             Answerer(state, model.inference, model.random_state),
             rates.product.combined(visits) if rates.product else visits,
+            weights,
         )
 
     def as_at_first_rows(self) -> "Subjects":
-        return Subjects(self.answerer, replace(self.visits, codes=self.visits.codes * self.visits.is_first))
+        visits = replace(self.visits, codes=self.visits.codes * self.visits.is_first)
+        return Subjects(self.answerer, visits, self._weights)
 
     def later_times(self, times: Any, ahead: Any) -> Floats:
         """(subjects, times), none of them before the end of the subject's history."""
