@@ -48,6 +48,15 @@ def uses_rest(formula: Formula) -> bool:
     return isinstance(formula, str) and formula.lstrip().startswith(".")
 
 
+def columns_removed(formula: str) -> list[str]:
+    """Those that a formula which begins with "." names only to leave them out."""
+    changes = formula.lstrip()[1:]
+    added = re.sub(f"{_OPAQUE.pattern}|-", lambda found: "+" if found[0] == "-" else found[0], changes)
+    if added == changes:
+        return []
+    return sorted(set(columns_of(_expanded(added))) - set(columns_of(_expanded(changes))))
+
+
 def columns_of(terms: Sequence[Term]) -> list[str]:
     return list(dict.fromkeys(name for term in terms for variable in term for name in variable.expression.columns))
 
@@ -55,7 +64,7 @@ def columns_of(terms: Sequence[Term]) -> list[str]:
 def _adjusted(terms: list[Term], changes: str) -> list[Term]:
     """Apply the "+ a:b - c" that follows a "."."""
     mentioned = [term for term in terms if term[0].text in changes]
-    kept = _expanded(" + ".join(["1", *(f"`{term[0].text}`" for term in mentioned)]) + changes)
+    kept = _expanded(" + ".join(f"`{term[0].text}`" for term in mentioned) + changes)
     return list(dict.fromkeys([term for term in terms if term not in mentioned or term in kept] + list(kept)))
 
 
@@ -66,11 +75,16 @@ def _expanded(formula: str) -> tuple[Term, ...]:
             f'The formula "{formula[:200]}" could expand to more than {MAX_EXPANDED_TERMS:,} terms. '
             "Ask for fewer interactions."
         )
+    if "~" in _OPAQUE.sub("x", formula).lstrip()[1:]:
+        raise ModelError(
+            f'The formula "{formula[:200]}" has a left side. Write only the terms after the ~, and name the outcome in '
+            "the other settings."
+        )
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
 
     try:
-        parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
+        parser = DefaultFormulaParser(include_intercept=False, feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
         parsed = parser.get_terms(formula.strip().removeprefix("~")).root
     except (FormulaicError, SyntaxError, RecursionError, AttributeError, KeyError) as error:
         cause = str(error).partition("\n")[0].partition(" This may be")[0]
@@ -80,7 +94,7 @@ def _expanded(formula: str) -> tuple[Term, ...]:
     terms = [
         tuple(Variable(factor.expr, factor.eval_method.value != "lookup") for factor in term.factors)
         for term in parsed
-        if str(term) != "1"  # the baseline is the intercept
+        if (str(term), term.factors[0].eval_method.value) != ("1", "literal")  # the baseline is the intercept
     ]
     columns_of(terms)  # refuses any expression that is not allowed
     return tuple(sorted(terms, key=len))

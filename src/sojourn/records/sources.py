@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from sojourn.arrays import Bools, Ints
-from sojourn.errors import DataError, ModelError, listed
+from sojourn.errors import DataError, ModelError, listed, suggestion
 from sojourn.records.cells import condition
 from sojourn.records.design import Coding, Design, learn_design
-from sojourn.records.formula import Formula, Term, columns_of, parse_formula, uses_rest
+from sojourn.records.formula import Formula, Term, columns_of, columns_removed, parse_formula, uses_rest
 from sojourn.records.reading import read_table
 from sojourn.records.table import Table, folded
 
@@ -90,6 +90,10 @@ class Covariates:
         rest = [name for name in source.table.columns if name and folded(name) not in others]
         covariates = cls(source, parse_formula(formula, rest if uses_rest(formula) else ()))
         if uses_rest(formula):
+            for name in columns_removed(str(formula)):
+                if name not in source.table.columns and folded(name) not in others:
+                    hint = suggestion(name, rest, "columns")
+                    raise DataError(f'{source.table.name} has no column "{name}" for the formula to leave out. {hint}')
             covariates._refuse_identifiers(str(formula))
         return covariates
 
