@@ -108,13 +108,13 @@ class Estimator(Generic[State]):
         """
         from sojourn.report.page import write_report
 
-        self._fit.data.protect(path, data)
+        self._protect(path, data)
         write_report(self, path, data, y)
 
     def export(self, path: str | os.PathLike[str], level: float = 0.95) -> None:
         """Write the summary as a CSV file, or as an xlsx workbook that has the notes too."""
         result = self._fit.result
-        self._fit.data.protect(path)
+        self._protect(path)
         notes = {"notes": layout_of(result).outline + self.notes_}
         write_sheets(
             {"estimates": frame_of(summary_rows(result, level), "polars"), "notes": frame_of(notes, "polars")}, path
@@ -137,7 +137,7 @@ class Estimator(Generic[State]):
         from sojourn.records.large.partitioning import Means
         from sojourn.results.streaming import write_answers
 
-        self._fit.data.protect(out, data)
+        self._protect(out, data)
         light = copy.copy(self)  # it may be sent to workers
         light.__dict__.pop("_roster", None)
         what, means = what or next(iter(self.questions)), Means(memory, client)
@@ -157,6 +157,7 @@ class Estimator(Generic[State]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as JSON, for `sojourn.load`. An earlier file is replaced whole or not at all."""
         fit = self._fit
+        self._protect(path)
         settings = plain(fit.settings._changed_settings())
         write_fit(path, SavedFit(type(self).__name__, settings, fit.result, plain(self._state_to_save())))
 
@@ -181,6 +182,14 @@ class Estimator(Generic[State]):
     def _is_sound(self) -> bool:
         """Whether the parts of a loaded state fit together. A model whose kernels index with them must check."""
         return True
+
+    def _protect(self, path: str | os.PathLike[str], data: Any = None) -> None:
+        """Refuse to write over `data`, the fit's own, or a table that the settings name."""
+        self._fit.data.protect(path, data, self._fit.settings._named_table)
+
+    @property
+    def _named_table(self) -> str | None:
+        return None
 
     def _state_to_save(self) -> State:
         """A model may keep more in memory than is fit to pass on."""

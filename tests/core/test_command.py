@@ -2,7 +2,10 @@ import json
 import subprocess
 import sys
 
+import polars as pl
 import pytest
+from core.combining import estimator, prescriptions
+from core.combining import table as follow_up
 from jump.cohorts import table
 
 import sojourn as sj
@@ -33,6 +36,30 @@ def test_an_input_is_never_overwritten(files, capsys):
     assert main(["fit", *files, "--out", files[1]]) == 1
     assert "one of this command's inputs" in capsys.readouterr().err
     assert main(["fit", *files]) == 0
+
+
+@pytest.mark.parametrize("name", ["part.parquet", "site=a/part.pq"])
+def test_a_file_of_a_folder_that_is_read_is_never_overwritten(name, files, tmp_path, capsys):
+    part = tmp_path / "visits" / name
+    part.parent.mkdir(parents=True)
+    pl.read_csv(files[1]).write_parquet(part)
+    folder, before = str(tmp_path / "visits"), part.read_bytes()
+    fit = sj.read_model(files[0]).fit(folder)
+    for write in (fit.save, fit.export, fit.report, lambda out: fit.predict_to(out, 3, times=[1])):
+        with pytest.raises(sj.SojournError, match="would be lost"):
+            write(part)
+    fit.save(saved := str(tmp_path / "fit.json"))
+    for command in (["fit", files[0]], ["compare", files[0]], ["simulate", saved], ["report", saved]):
+        assert main([*command, folder, "--out", str(part)]) == 1
+        assert "would be lost" in capsys.readouterr().err
+    assert part.read_bytes() == before
+
+
+def test_the_prescriptions_that_a_model_names_are_never_overwritten(tmp_path):
+    prescriptions().to_csv(doses := tmp_path / "doses.csv")
+    fit = estimator("Cox", {"exposures": sj.Exposures([sj.AccumulatedDose()], "time", doses)}).fit(follow_up(False))
+    with pytest.raises(sj.SojournError, match="would be lost"):
+        fit.export(doses)
 
 
 def test_an_error_is_a_message(files):

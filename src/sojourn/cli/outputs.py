@@ -8,10 +8,10 @@ from sojourn.errors import SojournError
 def check_output(path: Path | None, *inputs: Path | None) -> None:
     if path is None:
         return
-    from sojourn.records.reading import STANDARD_INPUT, file_and_sheet
+    from sojourn.records.reading import STANDARD_INPUT
+    from sojourn.records.recall import is_among
 
-    files = [Path("/dev/stdin") if str(each) == STANDARD_INPUT else file_and_sheet(each)[0] for each in inputs if each]
-    if path.exists() and any(source.exists() and path.samefile(source) for source in files):
+    if is_among(path, tuple(Path("/dev/stdin") if str(each) == STANDARD_INPUT else each for each in inputs)):
         raise SojournError(f"{path} is one of this command's inputs, and would be lost. Write to another file.")
     if not path.parent.is_dir():
         raise SojournError(f"{path} cannot be written: there is no folder {path.parent}. Create it first.")

@@ -176,6 +176,10 @@ class Specification(Estimator[HazardState]):
         return Covariates.from_design(source, known.design, len(known.terms) - added)
 
     @property
+    def _named_table(self) -> str | None:
+        return None if self.exposures is None else self.exposures.table
+
+    @property
     def _columns(self) -> list[str]:
         """Those that the settings name."""
         roles = [self.time, *names_in(self.event), self.entry, self.origin, self.subject, *names_in(self.strata)]

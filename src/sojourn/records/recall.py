@@ -31,8 +31,13 @@ class Recall:
 
     def protect(self, path: str | os.PathLike[str], *others: Any) -> None:
         """Refuse to write over the fit's data, or over `others`."""
-        if Path(path).exists() and any(map(Path(path).samefile, _files((*self._arguments, *others)))):
+        if is_among(path, (*self._arguments, *others)):
             raise SojournError(f"{path} holds the data, which would be lost. Write to another file.")
+
+
+def is_among(path: str | os.PathLike[str], data: Any) -> bool:
+    """Whether writing there would replace a file that some data, or a tuple of them, is read from."""
+    return Path(path).exists() and any(map(Path(path).samefile, _files(data)))
 
 
 def _snapshot(data: Any) -> Any:
