@@ -44,3 +44,9 @@ def test_every_road_leads_to_the_same_fit(name, tmp_path, monkeypatch, capsys):
 def test_two_options_work_together_or_are_refused_by_name(name, pair, tmp_path):
     refusal = attempt(name, pair, tmp_path)
     assert refusal is None or any(setting in refusal for setting in estimator(name, {}).get_params())
+
+
+@pytest.mark.parametrize("transitions", [None, ["grade", "level", "status"]])
+def test_the_check_refuses_a_penalty_weight_on_a_fixed_term(transitions):
+    settings = {"constraints": [sj.Fixed("a", 0.2, transitions)], "penalty": sj.Lasso(0.01, weights={"a": 0})}
+    assert '"a"' in sj.check(estimator("JumpProcess", settings), table(True)).problems[0]

@@ -8,6 +8,9 @@ from sojourn.jump.description import Description
 from sojourn.jump.evidence import follow_up_notes
 from sojourn.jump.opening import needs_of
 from sojourn.jump.preparation import Prepared, prepare_new
+from sojourn.jump.problem import Problem
+from sojourn.jump.sparsity import Sparsity
+from sojourn.jump.training import arc_sparsity
 from sojourn.jump.visits import read_visits
 from sojourn.records.table import Table
 
@@ -34,6 +37,10 @@ def describe(model: Description, table: Table, found: Checkup) -> None:
             found.tables[f"Successive states of {node.name}"] = [["from \\ to", *node.states], *rows]
     found.cautions += _thin_transitions(prepared, bool(model.penalty or model._learners))
     found.cautions += follow_up_notes(prepared.visits, rates.graph)
+    if model.penalty:  # each of these refuses terms that it cannot act on
+        Sparsity.of(Problem.of(prepared), model.penalty)
+    if model._learners:
+        arc_sparsity(model, Problem.of(prepared))
 
 
 def _left_out(model: Description, table: Table, prepared: Prepared) -> dict[str, int]:

@@ -53,7 +53,7 @@ def compare(
         for name, count, model in trials:
             report(f"Comparing {name}", len(rows) / len(trials))
             prepared = prepare_new(model._checked(), table)
-            used = sorted(model._columns), prepared.population.n_subjects, prepared.population.n_rows
+            used = _used_columns(model), prepared.population.n_subjects, prepared.population.n_rows
             uses.append(used)
             _require_same_data(uses[0], used)
             scores.append(_held_out(model._checked(), table, prepared, folds, random_state))
@@ -118,10 +118,14 @@ def _require_same_data(one: tuple[list[str], Any, Any], other: tuple[list[str], 
         ]
         raise ModelError(
             f"The models use different data ({spelled[0]}; {spelled[1]}), so their likelihoods cannot be compared. "
-            "Give them the same components, and remove rows that lack a covariate."
+            "Give them the same components and weights, and remove rows that lack a covariate."
         )
 
 
 def _data_of(fit: JumpProcess) -> tuple[list[str], Any, Any]:
     counts = fit._fit.result.counts
-    return sorted(fit._fit.settings._columns), counts.get("subjects"), counts.get("rows")
+    return _used_columns(fit._fit.settings), counts.get("subjects"), counts.get("rows")
+
+
+def _used_columns(model: Description) -> list[str]:
+    return sorted(filter(None, [*model._columns, model.weights]))

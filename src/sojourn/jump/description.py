@@ -41,6 +41,10 @@ class Description:
             raise ModelError(
                 'JumpProcess cannot derive weights = "data" for a penalty. Give numbers, or use `adaptive`.'
             )
+        weighted = self.penalty.weights if self.penalty and isinstance(self.penalty.weights, dict) else {}
+        for each in self.constraints:
+            if isinstance(each, Fixed) and not each.transitions and each.term in weighted:
+                raise ModelError(f'"{each.term}" is Fixed, so the penalty cannot weigh it. Remove it from `weights`.')
         if self.chain and self._learners:
             raise ModelError('A single chain has no parents to learn. Remove parents = "auto".')
         if self.chain and self.measured_at_death:

@@ -56,12 +56,18 @@ def train(model: Description, data: Partitioned) -> tuple[JumpState, Result, Pre
     return JumpState.of(rates, solution, errors=not model.penalty), result, prepared
 
 
+def arc_sparsity(model: Description, problem: Problem) -> Sparsity:
+    """What chooses the graph. A `GroupLasso` among the settings tunes the choice, and is then used up."""
+    penalty = model.penalty if isinstance(model.penalty, GroupLasso) else GroupLasso()
+    return Sparsity.of(problem, penalty, [problem.rates.graph.index(name) for name in model._learners])
+
+
 def with_learned_parents(model: Description, prepared: Prepared, remarks: Remarks) -> Description:
-    """`prepared` has every candidate arc. A `GroupLasso` among the settings tunes the choice, and is then used up."""
+    """`prepared` has every candidate arc."""
     rates, request = prepared.rates, request_for(model, prepared, remarks)
     names = [node.name for node in rates.graph.nodes]
-    penalty = model.penalty if isinstance(model.penalty, GroupLasso) else GroupLasso()
-    sparsity, arcs = Sparsity.of(request.problem, penalty, [names.index(name) for name in model._learners]), []
+    sparsity, arcs = arc_sparsity(model, request.problem), []
+    penalty = sparsity.penalty
     if sparsity.arcs:
         losses = inference_for(model, rates, prepared.population, _SELECTION_PASSES).losses(request, penalty.folds)
         selected = select(request.problem, losses, sparsity, refit=True)
