@@ -11,7 +11,6 @@ from sojourn.hazards.fitting.unpenalised import free_labels, refuse_too_many
 from sojourn.hazards.specification import Specification
 from sojourn.hazards.study import Study
 from sojourn.records.formula import columns_of, parse_formula, uses_rest
-from sojourn.records.spells import read_spells
 
 _MOST_TERMS_LOOKED_AT = 200
 
@@ -29,9 +28,7 @@ def describe(model: Specification, data: Any, found: Checkup) -> None:
     spells, census, size = study.spells, study.census, int(free_labels(study).max(initial=-1)) + 1
     found.counts = {"subjects": census.subjects} if model.subject else {}
     found.counts |= {"rows": census.rows, "events": int(census.events.sum()), "terms": len(study.terms)}
-    empty = model._covariates_in(study.source, study.roles, None).empty_cells()
-    reasons = read_spells(study.source, study.roles, empty).omissions.reasons
-    found.left_out = {f"where {why}": count for why, count in reasons.items()}
+    found.left_out = {f"where {why}": count for why, count in study.omissions.reasons.items()}
     found.tables["Events"] = [["", "events", "time at risk", "rate"]]
     for name, events, at_risk in zip(study.roles.events, census.events.tolist(), spells.at_risk, strict=True):
         time = float((spells.stop - spells.start)[at_risk].sum())

@@ -108,6 +108,7 @@ class Specification(Estimator[HazardState]):
             features=Features.of(matrix, rows, rounded=known is None and self._is_penalised),
             design=design,
             notes=notes,
+            omissions=omissions,
             criterion=self._criterion,
             frame_kind=source.table.frame_kind,
             drugs=drugs,

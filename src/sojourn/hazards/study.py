@@ -20,7 +20,7 @@ from sojourn.records.features import Features
 from sojourn.records.folds import Roster, deal_folds
 from sojourn.records.scales import Scales
 from sojourn.records.sources import Source
-from sojourn.records.spells import Roles, Spells
+from sojourn.records.spells import Omissions, Roles, Spells
 
 _SAMPLE_ROWS = 20_000
 
@@ -122,6 +122,7 @@ class Study(BaseStudy):
 
     source: Source
     spells: Spells
+    omissions: Omissions
     matrix: Any  # the covariates as they were given, dense or sparse
     matrix_rows: Ints
     features: Features

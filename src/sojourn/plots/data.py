@@ -65,10 +65,12 @@ def _large(model: Any, data: Any, columns: list[str]) -> Shelf | None:
 
 def _some(shelf: Shelf, columns: list[str], subject: str | None, is_kept: Callable[[pl.Series], Bools]) -> Portion:
     """The rows whose subject `is_kept`. With no subjects, each row is one."""
-    head = shelf.sample
-    spelled = {name: head.columns[head.position(name)] for name in columns if name in head or name == subject}
+    shelf.sample.require(filter(None, [subject]))
+    spelled = shelf.spelled(columns)
     pieces = shelf.pieces(list(dict.fromkeys(spelled.values())), SAMPLE_CELLS // len(columns) + 1)
     frames = [(frame := piece()).filter(is_kept(frame[spelled[subject] if subject else ROW])) for piece in pieces]
     if not any(map(len, frames)):
-        raise DataError(f"{head.name} has no rows for this plot. Check the table, and the subject if you named one.")
+        raise DataError(
+            f"{shelf.legend.name} has no rows for this plot. Check the table, and the subject if you named one."
+        )
     return Portion(shelf.legend, pl.concat(frames, how="vertical_relaxed"))

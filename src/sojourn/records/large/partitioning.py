@@ -99,10 +99,9 @@ def partitioned(data: Any, needs: Needs, means: Means) -> Partitioned | None:
     if not is_forced and (shelf is None or (budget is None and shelf.rows < _SURELY_FITS)):
         return None
     shelf = shelf or TableShelf(read_table(data, needs.columns))
-    sample = shelf.sample
-    named = [sample.columns[sample.position(name)] for name in needs.columns if name in sample]
-    columns = list(dict.fromkeys(filter(None, sample.columns) if needs.takes_the_rest else named))
-    subject = sample.columns[sample.position(needs.subject)] if needs.subject and needs.subject in sample else None
+    sample, named = shelf.sample, shelf.spelled([*needs.columns, needs.subject])
+    columns = list(dict.fromkeys(filter(None, sample.columns) if needs.takes_the_rest else named.values()))
+    subject = named.get(needs.subject or "")
     row_bytes = needs.row_bytes(sample) + 32 * len(columns)
     room = room_within(budget) if budget else int(0.8 * free_memory())
     if not is_forced and shelf.rows * row_bytes < room:

@@ -63,7 +63,7 @@ class Portion(Table):
     def digest(self) -> int:
         """Of the cells. It adds over portions, however the rows are dealt."""
         cells = self.frame.cast({pl.Categorical: pl.String, pl.Enum: pl.String})
-        return int(cells.hash_rows().cast(pl.Int128).sum())
+        return sum(cells.hash_rows().to_list())
 
 
 def _portion(legend: Legend, packed: Packed) -> Portion:

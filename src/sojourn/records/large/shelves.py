@@ -41,6 +41,11 @@ class Shelf(ABC):
     def sample(self) -> Table:
         """The first rows."""
 
+    def spelled(self, columns: Iterable[str | None]) -> dict[str, str]:
+        """The table's own name for each of these that it has."""
+        sample = self.sample
+        return {name: sample.columns[sample.position(name)] for name in columns if name and name in sample}
+
     @abstractmethod
     def pieces(self, columns: Sequence[str], length: int) -> Iterable[Piece]:
         """All the rows, about `length` at a time."""
