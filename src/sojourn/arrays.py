@@ -14,3 +14,14 @@ def distinct(numbers: Ints) -> Ints:
     """In order. For many different whole numbers, `np.unique` is a hundred times slower."""
     numbers = np.sort(numbers)
     return numbers[np.r_[True, numbers[1:] != numbers[:-1]][: len(numbers)]]
+
+
+def numbered(values: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
+    """The distinct values in order, and each value's place among them. Small whole numbers are counted, not sorted."""
+    if len(values) and values.min() >= 0 and values.max() <= 4 * len(values):
+        whole = values.astype(np.intp, copy=False)
+        if whole is values or (whole == values).all():
+            is_found = np.bincount(whole) > 0
+            return is_found.nonzero()[0].astype(values.dtype), (is_found.cumsum() - 1).take(whole)
+    found, places = np.unique(values, return_inverse=True)
+    return found, places

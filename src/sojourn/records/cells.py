@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
 
 import polars as pl
 
@@ -12,7 +14,8 @@ LIKE_NUMBER = r"^[<>=~≤≥$€£( ]*[-+\u2212]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)
 
 FEW = 200
 
-_WORDS = re.compile(r"[A-Za-z]([ -~]*[!-~])?")
+_TIDY = re.compile(r"[!-~]([ -~]*[!-~])?")
+_NUMBER = re.compile(LIKE_NUMBER)
 _NOT_WORDS = {*map(str.lower, EMPTY), *TRUTH, "inf", "infinity"}
 _WIDE = {chr(ord(mark) + 0xFEE0): mark for mark in "0123456789.,+-"} | {"\N{MINUS SIGN}": "-"}
 
@@ -25,11 +28,17 @@ def tidy(column: pl.Series) -> pl.Series:
     return text.set(text.is_in(EMPTY).fill_null(False), None)
 
 
-def are_plain_words(cells: list[str]) -> bool:
-    """Whether cells are few, need no tidying and can only be text. It is far quicker than trying each reading."""
-    return 0 < len(cells) <= FEW and all(_WORDS.fullmatch(cell) and cell.lower() not in _NOT_WORDS for cell in cells)
+def plain_words(cells: Sequence[str]) -> list[str | None] | None:
+    """What `tidy` would give, if cells are few and each is empty or can only be text. It spares trying each reading."""
+    words = [None if cell in EMPTY else cell for cell in cells[: FEW + 1]]
+    return words if len(cells) <= FEW and any(words) and all(map(_is_word, filter(None, words))) else None
 
 
+def _is_word(cell: str) -> bool:
+    return bool(_TIDY.fullmatch(cell)) and not _NUMBER.match(cell) and cell.lower().lstrip("+-") not in _NOT_WORDS
+
+
+@lru_cache(maxsize=4_096)
 def folded(name: str) -> str:
     """The form in which names that differ only by case or stray spaces are equal."""
     return " ".join(unicodedata.normalize("NFC", name).split()).casefold()

@@ -1,13 +1,16 @@
 """One column's cells, typed by what they hold."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from sojourn.arrays import Ints
-from sojourn.records.cells import FEW, TRUTH, are_plain_words, as_numbers, as_words, loosely, spelled, tidy
+from sojourn.arrays import Bools, Floats, Ints, numbered
+from sojourn.records.cells import FEW, TRUTH, as_numbers, as_words, loosely, plain_words, spelled, tidy
+
+_WHOLE = {pl.Int8(), pl.Int16(), pl.Int32(), pl.Int64(), pl.UInt8(), pl.UInt16(), pl.UInt32(), pl.UInt64()}
 
 
 class Labels(NamedTuple):
@@ -17,45 +20,119 @@ class Labels(NamedTuple):
     levels: list[str]
 
 
-class Column(NamedTuple):
+class Spelled(NamedTuple):
+    """Text that is stored by its distinct spellings: row i is names[spellings[i]], or empty where that is -1."""
+
+    names: list[str]
+    spellings: Ints
+    is_categorical: bool
+
+
+Cells = pl.Series | np.ndarray | Spelled  # a column as it is stored; an array holds numbers or truth values
+
+
+def series_of(cells: Cells) -> pl.Series:
+    if not isinstance(cells, Spelled):
+        return cells if isinstance(cells, pl.Series) else pl.Series(cells)
+    is_factor = cells.is_categorical or plain_words(cells.names)  # their codes then need not be found again
+    kind = pl.Enum(list(dict.fromkeys(cells.names))) if is_factor else pl.String
+    return pl.Series([*cells.names, None], dtype=kind).gather(cells.spellings)
+
+
+class Column:
     """Numbers if every cell is one, and otherwise tidy text or dates; empty cells are null.
 
     Text is read once for each distinct spelling: row i then has values[spellings[i]].
+    Most columns are plain `numbers` or `words`, which answer the usual questions without a call to polars.
     """
 
-    values: pl.Series
-    spellings: Ints | None = None
-    is_categorical: bool = False  # declared so, by a frame's type or by value labels
-    codes: pl.Series | None = None  # what a file with value labels stores for each of the values
-    is_words: bool = False  # known to have nothing like a number
+    numbers: Floats | None = None  # by row, if each cell is stored as a finite number, or is empty and so NaN
+    words: list[str | None] | None = None  # the values, if none is anything like a number
+
+    def __init__(
+        self,
+        cells: pl.Series | np.ndarray | list[str | None],
+        spellings: Ints | None = None,
+        is_categorical: bool = False,
+        codes: pl.Series | None = None,
+    ) -> None:
+        """is_categorical: whether it is declared so, by a frame's type or by value labels.
+        codes: what a file with value labels stores for each of the values.
+        """
+        self._cells, self.spellings, self.is_categorical, self.codes = cells, spellings, is_categorical, codes
+        self._is_full = False
+        if isinstance(cells, list):
+            self.words = cells
+        elif isinstance(cells, np.ndarray):
+            self._take_numbers(cells)
+        elif spellings is None and (cells.dtype.is_float() or cells.dtype in _WHOLE):
+            self._take_numbers(cells.to_numpy())
 
     @classmethod
-    def of(cls, raw: pl.Series, decimal_comma: bool, value_labels: Mapping[str, str] | None) -> "Column":
+    def of(cls, cells: Cells, decimal_comma: bool, value_labels: Mapping[str, str] | None) -> "Column":
+        if isinstance(cells, Spelled) and (words := plain_words(cells.names)):
+            return cls([*words, None], cells.spellings, cells.is_categorical)
+        if isinstance(cells, np.ndarray):
+            return cls(cells)
+        raw = series_of(cells)
         if raw.dtype in (pl.Categorical, pl.Enum):
-            return cls._of_text(raw)._replace(is_categorical=True)
+            return cls._of_text(raw, is_categorical=True)
         if raw.dtype != pl.String:
-            column = cls(_without_nan(raw) if raw.dtype.is_float() else raw)
+            column = cls(raw.rechunk())  # or each array that is asked of it would be a copy
         elif (numbers := None if decimal_comma else _plain_numbers(raw)) is not None:
-            column = cls(_without_nan(numbers))
-        elif not (column := cls._of_text(raw)).is_words:
+            column = cls(numbers.rechunk())
+        elif (column := cls._of_text(raw)).words is None:
             column = cls(_numbers_or_text(column.values, decimal_comma), column.spellings)
         return column._labelled(value_labels) if value_labels else column
 
     @classmethod
-    def _of_text(cls, raw: pl.Series) -> "Column":
+    def _of_text(cls, raw: pl.Series, is_categorical: bool = False) -> "Column":
         distinct, spellings = _distinct(raw)
-        if are_plain_words(cells := distinct.head(FEW + 1).to_list()):
-            return cls(pl.Series([*cells, None], dtype=pl.String), spellings, is_words=True)
-        return cls(tidy(distinct.extend_constant(None, 1)), spellings)
+        words = plain_words(distinct.head(FEW + 1).to_list())
+        return cls([*words, None] if words else tidy(distinct.extend_constant(None, 1)), spellings, is_categorical)
+
+    def _take_numbers(self, stored: np.ndarray) -> None:
+        self._is_full = stored.dtype.kind != "f" or np.count_nonzero(np.isfinite(stored)) == len(stored)
+        if self._is_full or not np.isinf(stored).any():
+            self.numbers = stored.astype(float, copy=False)
+
+    @cached_property
+    def values(self) -> pl.Series:
+        values = pl.Series(self._cells, dtype=pl.String) if isinstance(self._cells, list) else series_of(self._cells)
+        return values.fill_nan(None) if values.dtype.is_float() and not self._is_full else values
+
+    @property
+    def holds_text(self) -> bool:
+        return self.words is not None or (self.numbers is None and self.values.dtype == pl.String)
+
+    def gaps(self) -> Bools | None:
+        """Which rows are empty, or None if none is."""
+        if self._is_full:
+            return None
+        if self.numbers is not None:
+            is_empty = np.isnan(self.numbers)
+        else:
+            is_empty = (
+                np.array([word is None for word in self.words]) if self.words else self.values.is_null().to_numpy()
+            )
+            is_empty = is_empty if self.spellings is None else is_empty.take(self.spellings)
+        self._is_full = not np.count_nonzero(is_empty)
+        return None if self._is_full else is_empty
 
     def by_row(self, convert: Callable[[pl.Series], pl.Series] = lambda values: values) -> pl.Series:
         return convert(self.values) if self.spellings is None else convert(self.values).gather(self.spellings)
 
     def labels(self) -> Labels:
-        filled = self.values.is_not_null().to_numpy()
-        levels, places = np.unique(self.values.drop_nulls().to_numpy(), return_inverse=True)
-        codes = np.full(len(filled), -1, np.int32)
-        codes[filled] = places
+        if self.words is not None and self.spellings is not None:
+            words = sorted(set(filter(None, self.words)))
+            places = {word: place for place, word in enumerate(words)}
+            codes = np.array([places[word] if word else -1 for word in self.words], np.int32)
+            return Labels(codes.take(self.spellings), words)
+        filled = self.values.is_not_null().to_numpy() if self.values.has_nulls() else slice(None)
+        cells = self.values.drop_nulls().to_numpy()
+        levels, found = numbered(cells) if cells.dtype.kind in "iuf" else np.unique(cells, return_inverse=True)
+        codes = np.full(len(self.values), -1, np.int32)
+        codes[filled] = found
         return Labels(
             codes if self.spellings is None else codes.take(self.spellings), list(map(spelled, levels.tolist()))
         )
@@ -126,11 +203,6 @@ def _distinct(raw: pl.Series) -> tuple[pl.Series, Ints]:
     places = coded.to_physical().cast(pl.Int32)
     spellings = (places.fill_null(len(distinct)) if places.has_nulls() else places).to_numpy()
     return distinct, spellings
-
-
-def _without_nan(numbers: pl.Series) -> pl.Series:
-    numbers = numbers.rechunk()  # or each array that is asked of it would be a copy
-    return numbers.fill_nan(None) if numbers.has_nulls() or np.isnan(numbers.to_numpy()).any() else numbers
 
 
 def _numbers_or_text(text: pl.Series, decimal_comma: bool) -> pl.Series:

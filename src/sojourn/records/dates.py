@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 LIKE_DATE = r"^(\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{1,2}[- ]?[A-Za-z]{3,9}[- ]?\d{2,4}|[A-Za-z]{3,9} \d{1,2},? \d{4})\b"
+EARLIEST_DATE = 1900_01_01  # of those that are written as numbers
 
 _CLOCKS = ["", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", ":%H:%M:%S%.f"]
 _PLAIN = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d%B%Y", "%d-%B-%Y", "%d %B %Y", "%B %d, %Y", "%B %d %Y"]
@@ -37,7 +38,7 @@ def typed_dates(values: pl.Series) -> pl.Series | None:
     if not values.dtype.is_numeric() or not values.count():
         return None
     for numbers in (values.head(100).cast(pl.Float64), values.cast(pl.Float64)):
-        if not (numbers.is_between(1900_01_01, 2100_12_31) & (numbers % 1 == 0)).all():
+        if not (numbers.is_between(EARLIEST_DATE, 2100_12_31) & (numbers % 1 == 0)).all():
             return None
     dates = _dates(values.cast(pl.Int64).cast(pl.String), "%Y%m%d")
     return dates if dates.count() == values.count() else None

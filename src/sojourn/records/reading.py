@@ -7,7 +7,7 @@ import re
 import sys
 import zlib
 from collections.abc import Collection
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,7 +15,8 @@ import numpy as np
 import polars as pl
 
 from sojourn.errors import DataError
-from sojourn.records.cells import are_plain_words, spelled
+from sojourn.records.cells import spelled
+from sojourn.records.column import Cells, Spelled
 from sojourn.records.formats.packages import PACKAGES, read_package
 from sojourn.records.formats.parquet import PARQUET, ParquetFiles
 from sojourn.records.formats.text import GZIP, read_plain_file, read_text
@@ -37,11 +38,10 @@ def read_table(data: Any, wanted: Collection[str] = ()) -> Table:
     if isinstance(data, str | os.PathLike):
         return _read_path(data, wanted)
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        frame = data.lazy().collect()
+        frame = data.collect() if isinstance(data, pl.LazyFrame) else data.clone()
         return Table("the data", frame.columns, frame.to_series, range(frame.height), frame_kind="polars")
     if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
-        names = [str(name) for name in data.columns]
-        return Table("the data", names, lambda i: _from_pandas(data.iloc[:, i]), data.index)
+        return Table("the data", list(map(str, data.columns.tolist())), partial(_from_pandas, data), data.index)
     raise DataError(f"The data is a {type(data).__name__}. Give a pandas or polars frame, or the path of a file.")
 
 
@@ -56,21 +56,22 @@ def is_text_file(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() not in (*PARQUET, *WORKBOOKS, *PACKAGES, ".gz")
 
 
-def _from_pandas(column: Any) -> pl.Series:
+def _from_pandas(frame: Any, position: int) -> Cells:
     """Convert one column; polars' own conversion needs pyarrow."""
-    kind = column.dtype.kind
-    if kind in "iufb":
-        is_masked = not isinstance(column.dtype, np.dtype) and column.hasnans
-        return pl.Series(column.to_numpy(float, na_value=np.nan) if is_masked else column.to_numpy())
-    if kind == "M":
+    names = frame.columns
+    is_named = names.is_unique and names.nlevels == 1 and isinstance(name := names[position], str)
+    column = frame[name] if is_named else frame.iloc[:, position]  # a name is found in half the time
+    dtype = column.dtype
+    if dtype.kind in "iufb":
+        is_masked = not isinstance(dtype, np.dtype) and column.hasnans
+        numbers: np.ndarray = column.to_numpy(float, na_value=np.nan) if is_masked else column.to_numpy()
+        return numbers
+    if dtype.kind == "M":
         return pl.Series(column.dt.tz_localize(None).to_numpy("datetime64[us]"))
-    if kind == "m":
+    if dtype.kind == "m":
         return pl.Series(column.to_numpy("timedelta64[us]"))
-    codes, levels = column.factorize()
-    names = [spelled(level) for level in levels.tolist()]
-    is_factor = column.dtype.name == "category" or are_plain_words(names)  # their codes then need not be found again
-    kind = pl.Enum(list(dict.fromkeys(names))) if is_factor else pl.String
-    return pl.Series([*names, None], dtype=kind).gather(codes)
+    codes, levels = column.array.factorize()
+    return Spelled([spelled(level) for level in levels.tolist()], codes, dtype.name == "category")
 
 
 def _read_path(source: str | os.PathLike[str], wanted: Collection[str]) -> Table:

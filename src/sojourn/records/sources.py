@@ -15,9 +15,10 @@ from sojourn.records.cells import condition
 from sojourn.records.design import Coding, Design, learn_design
 from sojourn.records.formula import Formula, Term, columns_of, columns_removed, parse_formula, uses_rest
 from sojourn.records.reading import read_table
-from sojourn.records.table import Table, folded
+from sojourn.records.table import LONG_TABLE, Table, folded
 
 SAMPLE_WEIGHT = "sample_weight"
+_MANY_COLUMNS = 30
 _ID_NAME = re.compile(
     r"(?i:(.*[_. ])?(id|mrn|ssn)|id[_. ].*|p(at)?id|patient|subject|rownames?|unnamed: 0)|.*[a-z]I[dD]"
 )
@@ -86,15 +87,16 @@ class Covariates:
                 raise ModelError("covariates names columns, but X is a matrix. Give a frame, or leave covariates out.")
             return cls(source, [])
         formula = "." if formula is None and any(table.name == "y" for table in source.tables[:-1]) else formula
+        if not uses_rest(formula):
+            return cls(source, parse_formula(formula))
         others = {folded(each) for name in taken for each in (name, condition(name)[0])}
         rest = [name for name in source.table.columns if name and folded(name) not in others]
-        covariates = cls(source, parse_formula(formula, rest if uses_rest(formula) else ()))
-        if uses_rest(formula):
-            for name in columns_removed(str(formula)):
-                if name not in source.table.columns and folded(name) not in others:
-                    hint = suggestion(name, rest, "columns")
-                    raise DataError(f'{source.table.name} has no column "{name}" for the formula to leave out. {hint}')
-            covariates._refuse_identifiers(str(formula))
+        covariates = cls(source, parse_formula(formula, rest))
+        for name in columns_removed(str(formula)):
+            if name not in source.table.columns and folded(name) not in others:
+                hint = suggestion(name, rest, "columns")
+                raise DataError(f'{source.table.name} has no column "{name}" for the formula to leave out. {hint}')
+        covariates._refuse_identifiers(str(formula))
         return covariates
 
     @classmethod
@@ -108,9 +110,10 @@ class Covariates:
         return cls(source, terms)
 
     def empty_cells(self) -> dict[str, Bools]:
+        """Of the columns that have any."""
         if self._plain is None:
             self.source.table.require(self._columns)
-            return {column: self.source.table.empty(column) for column in self._columns}
+            return self.source.table.gaps(self._columns)
         return {}
 
     def design(self, rows: Ints) -> Design | None:
@@ -135,7 +138,8 @@ class Covariates:
     def _numeric_frame(self) -> Any:
         """Plain columns of numbers with no empty cell are taken in one piece, which matters when there are many."""
         frame, columns = self.source.given, self._columns
-        if not columns or any(len(term) > 1 or term[0].computed for term in self.terms):
+        is_small = len(columns) < _MANY_COLUMNS and len(self.source) <= LONG_TABLE
+        if is_small or not columns or any(len(term) > 1 or term[0].computed for term in self.terms):
             return None
         names = self.source.table.columns
         if len(set(names)) < len(names) or not set(columns) <= set(names):

@@ -22,8 +22,8 @@ from sojourn.records.cells import (
     spelled,
     tidy,
 )
-from sojourn.records.column import Column, Labels, number_subjects
-from sojourn.records.dates import LIKE_DATE, date_readings, typed_dates
+from sojourn.records.column import Cells, Column, Labels, number_subjects, series_of
+from sojourn.records.dates import EARLIEST_DATE, LIKE_DATE, date_readings, typed_dates
 
 LONG_TABLE = 50_000  # rows, from which threads pay
 
@@ -43,7 +43,7 @@ class Table:
         self,
         name: str,
         columns: list[str],
-        fetch: Callable[[int], pl.Series],
+        fetch: Callable[[int], Cells],
         row_names: Sequence[Any],
         *,
         frame_kind: str = "pandas",
@@ -55,12 +55,13 @@ class Table:
         self.columns = columns
         self.row_names = row_names
         self.frame_kind = frame_kind
-        self._fetch = fetch
+        self._cells = fetch
         self.decimal_comma = decimal_comma
         self._written = written
         self.value_labels = value_labels or {}
         self._subject: str | None = None
-        self._fetched: dict[int, pl.Series] = {}
+        self._fetched: dict[int, Cells] = {}
+        self._raw: dict[int, pl.Series] = {}
         self._columns: dict[str, Column] = {}
         self._labels: dict[str, Labels] = {}
         self._subjects: dict[str, Ints] = {}
@@ -76,6 +77,8 @@ class Table:
 
     def position(self, column: str) -> int:
         """Find a column by its exact name, or else by another letter case."""
+        if len(alike := self._positions.get(folded(column), ())) == 1:
+            return alike[0]
         column = self._meant(column)[0]
         alike = self._positions.get(folded(column), [])
         found = [position for position in alike if self.columns[position] == column] or alike
@@ -130,20 +133,23 @@ class Table:
         raise DataError(f"{self.name}: one of {time} and {other} holds dates and the other does not. Make them alike.")
 
     def empty(self, column: str) -> Bools:
-        read = self._read(column)
-        is_empty = read.values.is_null().to_numpy() if read.values.has_nulls() else np.zeros(len(read.values), bool)
-        return is_empty if read.spellings is None else is_empty.take(read.spellings)
+        gaps = self._read(column).gaps()
+        return np.zeros(len(self), bool) if gaps is None else gaps
+
+    def gaps(self, columns: Iterable[str]) -> dict[str, Bools]:
+        """Which rows are empty, in each of the columns that has such rows."""
+        return {column: gaps for column in columns if (gaps := self._read(column).gaps()) is not None}
 
     def is_text(self, column: str) -> bool:
         """Whether a column has no numbers to give."""
         read = self._read(column)
-        return read.values.dtype == pl.String and _coded(read) is None
+        return read.holds_text and _coded(read) is None
 
     def is_factor(self, column: str) -> bool:
         """Whether a covariate holds categories. Mostly numbers means numbers, so that a stray word is an error."""
         read = self._read(column)
-        if read.is_categorical or read.is_words or read.values.dtype != pl.String:
-            return read.is_categorical or read.is_words
+        if read.is_categorical or read.words or not read.holds_text:
+            return read.is_categorical or bool(read.words)
         like_numbers = read.values.str.contains(LIKE_NUMBER)
         if read.values.filter(like_numbers).str.contains("^[<>≤≥]").all():  # bands, such as <20, 20-50 and >50
             return True
@@ -152,7 +158,9 @@ class Table:
 
     def is_date(self, column: str) -> bool:
         read = self._read(column)
-        if read.values.dtype == pl.String:
+        if read.numbers is not None and len(self) and read.numbers[0] < EARLIEST_DATE:
+            return False
+        if read.holds_text:
             first = read.by_row().drop_nulls().head(5)
             return 2 * int(first.str.replace(r"(\d)T", "$1 ").str.contains(LIKE_DATE).sum()) > len(first)
         return typed_dates(read.values) is not None
@@ -160,7 +168,9 @@ class Table:
     def numbers(self, column: str, remedy: str = "Correct it, or leave the cell empty.") -> Floats:
         """Finite numbers, with NaN for empty cells. The array may be the user's own: do not write to it."""
         read = self._read(column)
-        kind = read.values.dtype
+        if read.numbers is not None:
+            return read.numbers
+        kind, values = read.values.dtype, read.values
         if kind == pl.String:
             values = as_numbers(read.values, self.decimal_comma)
             if values.count() < read.values.count() and (coded := _coded(read)) is not None:
@@ -168,11 +178,10 @@ class Table:
             if len(unread := self._unread(read, values)):
                 what = "a date, not a number" if self.is_date(column) else "not a plain number"
                 self.refuse(unread, column, f", which is {what}{doubt_about(self.cell(column, unread[0]))}", remedy)
-            read = read._replace(values=values)
         elif not (kind.is_numeric() or kind in (pl.Boolean, pl.Null)):
             held = "dates" if self.is_date(column) else f"values of type {kind}"
             raise DataError(f"{self.name}: {column} holds {held}. Convert them to numbers.", column=column)
-        numbers = read.by_row(lambda values: values.cast(pl.Float64)).to_numpy()
+        numbers = read.by_row(lambda _: values.cast(pl.Float64)).to_numpy()
         self.refuse(np.flatnonzero(np.isinf(numbers)), column, ", which is not finite", remedy)
         return numbers
 
@@ -199,7 +208,7 @@ class Table:
     def flags(self, column: str) -> Floats:
         """Numbers, where yes and true are 1, and no and false are 0."""
         read = self._read(column)
-        if read.values.dtype != pl.String:
+        if not read.holds_text:
             return self.numbers(column)
         values = as_words(read.values, YES_NO).fill_null(as_numbers(read.values, self.decimal_comma))
         if len(unread := self._unread(read, values)):
@@ -212,7 +221,7 @@ class Table:
     def years(self, column: str, day_first: bool | None = None) -> Floats:
         """Dates, as years of 365.25 days since 1970."""
         read = self._read(column)
-        dates = self._dates(column, day_first) if read.values.dtype == pl.String else typed_dates(read.values)
+        dates = self._dates(column, day_first) if read.holds_text else typed_dates(read.values)
         if dates is None:
             self.refuse(np.flatnonzero(~self.empty(column)), column, ", which is not a date", "Write it as 2024-01-31.")
             return np.full(len(self), np.nan)
@@ -278,23 +287,32 @@ class Table:
 
     def raw(self, column: str) -> pl.Series:
         position = self.position(column)
-        if position not in self._fetched:
-            raw = self._fetch(position)
-            if raw.dtype.is_nested() or raw.dtype in (pl.Binary, pl.Object):
-                raise DataError(
-                    f"{self.name}: {column} holds values of type {raw.dtype}. Use numbers or text.", column=column
-                )
-            self._fetched[position] = raw
-        return self._fetched[position]
+        if position not in self._raw:
+            self._raw[position] = series_of(self._stored(column))
+        return self._raw[position]
 
     def as_written(self, column: str) -> pl.Series:
         """As numbers, the ids 1.1 and 1.10 would be one."""
         raw = self.raw(column)
         return self._written(self.position(column)) if self._written and raw.dtype.is_float() else raw
 
+    def _fetch(self, position: int) -> pl.Series:
+        return series_of(self._cells(position))
+
+    def _stored(self, column: str) -> Cells:
+        position = self.position(column)
+        if position not in self._fetched:
+            cells = self._cells(position)
+            if isinstance(cells, pl.Series) and (cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object)):
+                raise DataError(
+                    f"{self.name}: {column} holds values of type {cells.dtype}. Use numbers or text.", column=column
+                )
+            self._fetched[position] = cells
+        return self._fetched[position]
+
     def _read(self, column: str) -> Column:
         if column not in self._columns:
-            read = Column.of(self.raw(column), self.decimal_comma, self.value_labels.get(self.position(column)))
+            read = Column.of(self._stored(column), self.decimal_comma, self.value_labels.get(self.position(column)))
             value = self._meant(column)[1]
             self._columns[column] = read if value is None else read.equals(value)
         return self._columns[column]
