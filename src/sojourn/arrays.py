@@ -25,3 +25,13 @@ def numbered(values: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
             return is_found.nonzero()[0].astype(values.dtype), (is_found.cumsum() - 1).take(whole)
     found, places = np.unique(values, return_inverse=True)
     return found, places
+
+
+_ONES = [np.ones((1, 0))]
+
+
+def ones(length: int) -> Floats:
+    """A shared row of ones, not to be written to."""
+    if (row := _ONES[0]).shape[1] < length:
+        row = _ONES[0] = np.ones((1, length))
+    return row[:, :length]

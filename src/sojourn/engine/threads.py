@@ -49,9 +49,10 @@ def each(work: Callable[[Part], Sums], parts: Sequence[Part], at_once: int = 1_0
     No more than `at_once` parts are begun and not yet taken.
     """
     threads = 1 if len(parts) < 2 or getattr(_this_thread, "is_worker", False) else thread_count()
-    if threads == 1:
-        yield from map(work, parts)
-        return
+    return map(work, parts) if threads == 1 else _side_by_side(work, parts, threads, at_once)
+
+
+def _side_by_side(work: Callable[[Part], Sums], parts: Sequence[Part], threads: int, at_once: int) -> Iterator[Sums]:
     pool = _pool(threads, os.getpid())
     running: deque[Future[Sums]] = deque()
     try:
@@ -68,7 +69,7 @@ def each(work: Callable[[Part], Sums], parts: Sequence[Part], at_once: int = 1_0
 
 def total(work: Callable[[Part], Sums], parts: Sequence[Part]) -> Sums:
     """Add `work(part)` over the parts."""
-    return add(each(work, parts))
+    return work(parts[0]) if len(parts) == 1 else add(each(work, parts))
 
 
 def add(sums: Iterable[Sums]) -> Sums:
@@ -78,7 +79,9 @@ def add(sums: Iterable[Sums]) -> Sums:
 
 def slices(length: int, size: int) -> list[slice]:
     """Cut range(length) into equal slices of at most `size`."""
-    count = max(1, -(-length // size))
+    if length <= size:
+        return [slice(0, length)]
+    count = -(-length // size)
     return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 
@@ -100,14 +103,17 @@ class _OneBlasThread:
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._limit = _blas().limit(limits=1, user_api="blas")
+                self._counts = [(library, library.num_threads) for library in _blas_libraries()]
+                for library, _ in self._counts:
+                    library.set_num_threads(1)
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limit.restore_original_limits()
+                for library, count in self._counts:
+                    library.set_num_threads(count)
 
 
 _one_blas_thread = _OneBlasThread()
@@ -130,7 +136,7 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def _blas_libraries() -> list[Any]:
     import scipy.linalg  # noqa: F401  (compiled kernels use scipy's BLAS, which must be loaded to be limited)
 
-    return ThreadpoolController()
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)

@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sojourn.arrays import Floats
-from sojourn.hazards.resident.losses import ones
+from sojourn.arrays import Floats, ones
 from sojourn.hazards.slots.grids import RiskSets, Stays, accumulated
 from sojourn.hazards.varying import Bins
 from sojourn.product_limit import ProductLimit

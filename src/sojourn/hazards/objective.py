@@ -15,6 +15,7 @@ from sojourn.arrays import Floats, Ints
 from sojourn.hazards.resident.losses import Exposure
 from sojourn.hazards.slots.grids import Axis
 from sojourn.hazards.slots.profiles import Profile
+from sojourn.hazards.varying import joined
 from sojourn.optimize.proximal import Evaluation
 from sojourn.records.scales import Scales
 
@@ -177,11 +178,12 @@ def information(grams: Sequence[Floats], between: Floats, floor: float, rounding
     hessian, width = -between, len(grams[0])
     for i, gram in enumerate(grams):
         hessian[i * width : (i + 1) * width, i * width : (i + 1) * width] += gram
-    squares = np.concatenate([np.diag(gram) for gram in grams])
-    is_concave = (np.diag(hessian) < -_CONCAVE * squares) & (floor == 0)  # as some smooth baselines can make it
-    lost = np.flatnonzero((np.diag(hessian) < rounding * squares) & ~is_concave)
-    hessian[lost], hessian[:, lost] = 0, 0
-    hessian[lost, lost] = floor * squares[lost]
+    squares, diagonal = joined([gram.diagonal() for gram in grams]), hessian.diagonal()
+    if np.count_nonzero(is_lost := diagonal < rounding * squares):
+        is_concave = (diagonal < -_CONCAVE * squares) & (floor == 0)  # as some smooth baselines can make it
+        lost = np.flatnonzero(is_lost & ~is_concave)
+        hessian[lost], hessian[:, lost] = 0, 0
+        hessian[lost, lost] = floor * squares[lost]
     return hessian
 
 
@@ -189,4 +191,11 @@ def run_sums(values: Floats, ends: Ints | None) -> Floats:
     """Sum along the last axis, over the runs that close at `ends`."""
     if ends is None or len(ends) == values.shape[-1]:
         return values
-    return np.add.reduceat(values, np.r_[0, ends[:-1] + 1], axis=-1)
+    return np.add.reduceat(values, firsts_of(ends), axis=-1)
+
+
+def firsts_of(ends: Ints) -> Ints:
+    """Where the runs begin that close at `ends`."""
+    firsts = np.zeros(len(ends), int)
+    firsts[1:] = ends[:-1] + 1
+    return firsts

@@ -1,12 +1,13 @@
 """The covariate matrix as losses use it: rows in their order, columns near 0, and products on all threads."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from sojourn.arrays import Floats, Ints
-from sojourn.engine.threads import each, slices, total
+from sojourn.arrays import Bools, Floats, Ints, ones
+from sojourn.engine.threads import add, each, slices, total
 from sojourn.errors import DataError
 from sojourn.records import products
 from sojourn.records.scales import Scales, Typical
@@ -33,8 +34,17 @@ class Features(Scales, ABC):
     precision: type[np.floating[Any]] = np.float64  # of `gram`
 
     def __init__(self, length: int, stored_centre: Floats, moments: Floats) -> None:
-        super().__init__(length, stored_centre, moments)
         self._stored_centre = stored_centre
+        super().__init__(length, stored_centre, moments)
+
+    @property
+    def centre(self) -> Floats:
+        return self._centre
+
+    @centre.setter
+    def centre(self, centre: Floats) -> None:
+        self._centre, self._shift = centre, centre - self._stored_centre
+        self._is_shifted = np.count_nonzero(self._shift) > 0
 
     @staticmethod
     def of(matrix: Any, rows: Ints, rounded: bool = False) -> "Features":
@@ -59,10 +69,9 @@ class Features(Scales, ABC):
 
     def times(self, coef: Floats, terms: Ints, rows: Rows) -> Floats:
         """X[rows, terms] @ coef."""
-        scaled = coef * self.factor[terms]
-        used = np.flatnonzero(scaled)
+        scaled, used, constant = products.in_use(np.ascontiguousarray(coef), terms, self.factor, self._shift)
         out = np.empty(self.length)
-        self._times(scaled[used], terms[used], -float(scaled @ self._shift[terms]), _span(rows), out)
+        self._times(scaled, used, constant, _span(rows), out)
         return out[rows]
 
     def products(self, values: Floats, terms: Ints, rows: Rows, squared: bool = False) -> Floats:
@@ -71,11 +80,16 @@ class Features(Scales, ABC):
         if len(values) < self.length or not isinstance(rows, slice):
             spread = np.zeros(self.length)
             spread[rows] = values
-        sums, shift = self._products(spread, terms, _span(rows), squared), self._shift[terms]
-        if shift.any():
+        sums, factor = self._products(spread, terms, _span(rows), squared), self.factor[terms]
+        if self._is_shifted:
+            shift = self._shift[terms]
             inner = 2 * self._products(spread, terms, _span(rows), False) if squared else 0.0
-            sums = sums - shift * (inner + values.sum() * (-shift if squared else 1))
-        return sums * self.factor[terms] ** (1 + squared)
+            sums -= shift * (inner + values.sum() * (-shift if squared else 1))
+        return sums * (factor**2 if squared else factor)
+
+    def unscaled(self, terms: Ints, rows: Rows) -> tuple[Floats, Floats]:
+        """The `block`, as columns that are not to be written to and a factor for each. That can spare a copy."""
+        return self.block(terms, rows), ones(len(terms))[0]
 
     @abstractmethod
     def block(self, terms: Ints, rows: Rows) -> Floats:
@@ -84,10 +98,6 @@ class Features(Scales, ABC):
     @abstractmethod
     def gram(self, weights: Floats, terms: Ints, rows: Rows) -> Floats:
         """X' diag(weights) X over `rows` and `terms`. No weight is negative, except by rounding."""
-
-    @property
-    def _shift(self) -> Floats:
-        return self.centre - self._stored_centre
 
     @abstractmethod
     def _times(self, coef: Floats, terms: Ints, constant: float, span: slice, out: Floats) -> None: ...
@@ -101,7 +111,8 @@ class Dense(Features):
         length, width = len(rows), matrix.shape[1]
         sample = np.sort(matrix[rows[:: max(1, length // (12 if width > 1_000 else 100))]], axis=0)
         middle = sample[len(sample) // 4 : len(sample) - len(sample) // 4]
-        centre = middle[0] + (middle - middle[0]).mean(axis=0)
+        centre = middle[0] + (middle - middle[0]).sum(axis=0) / len(middle)
+        self._bulk = middle[-1] - middle[0]
         # Rounding moves a gradient by far less than the solvers' tolerance, and halves the memory that they wait for.
         self.precision = np.float32 if rounded and length * width > 1e6 else np.float64
         self._stored: Any = np.empty((width, length), self.precision)
@@ -131,7 +142,13 @@ class Dense(Features):
 
         total(arrange, tasks)
         moments = each(lambda part: products.moments(self._stored[part]), self._column_tasks(width, length))
-        super().__init__(length, centre, np.hstack(list(moments)))
+        super().__init__(length, centre, np.concatenate(list(moments), axis=1))
+
+    def unscaled(self, terms: Ints, rows: Rows) -> tuple[Floats, Floats]:
+        is_whole = isinstance(rows, slice) and count_of(rows) == self.length and len(terms) == self.width
+        if is_whole and not self._is_shifted and self.precision is np.float64:
+            return self._stored, self.factor
+        return super().unscaled(terms, rows)
 
     def block(self, terms: Ints, rows: Rows, kind: Any = np.float64) -> Floats:
         out = np.empty((len(terms), count_of(rows)), kind)
@@ -140,7 +157,10 @@ class Dense(Features):
         return out
 
     def damping(self, terms: Ints, rows: Ints) -> Floats:
-        logs, sample = np.zeros(len(rows)), self.block(terms, np.arange(0, self.length, max(1, self.length // 500)))
+        logs, terms = np.zeros(len(rows)), terms[self._may_have_outliers[terms]]
+        if not len(terms):
+            return logs
+        sample = self.block(terms, np.arange(0, self.length, max(1, self.length // 500)))
         reach = Typical.of([Typical.marginals(sample.T)]).spread * _OUTLYING_SPREADS
         extent = (self.most - self.least)[terms] * self.factor[terms]
         for j in np.flatnonzero((extent > reach) & sample.any(axis=1) & (np.ptp(sample, axis=1) > 0)):
@@ -148,14 +168,18 @@ class Dense(Features):
             logs = np.minimum(logs, -2 * np.log(np.maximum(distance, 1)))
         return logs
 
+    @cached_property
+    def _may_have_outliers(self) -> Bools:
+        has_two_values = self.deviation**2 >= 0.99 * (self.most - self.mean) * (self.mean - self.least)
+        return (self.most - self.least > self._bulk * (_OUTLYING_SPREADS / 4)) & ~has_two_values
+
     def gram(self, weights: Floats, terms: Ints, rows: Rows) -> Floats:
         def part_gram(part: slice) -> Floats:
-            sums, roots = np.zeros((len(terms), len(terms))), np.sqrt(np.abs(weights[part])).astype(self.precision)
-            for chunk in slices(len(roots), max(1_000, _CELLS_IN_CACHE // max(len(terms), 1))):
-                block = self.block(terms, _within(_within(rows, part), chunk), self.precision)
-                block *= roots[chunk]
-                sums += np.dot(block, block.T)  # unlike @, dot lets other threads run however small the result
-            return sums
+            own, chunks = _within(rows, part), slices(count_of(part), max(1_000, _CELLS_IN_CACHE // max(len(terms), 1)))
+            return add(
+                products.gram(self.block(terms, _within(own, some), self.precision), weights[part][some])
+                for some in chunks
+            )
 
         return total(part_gram, slices(len(weights), max(2_000, _CELLS_A_TASK // max(len(terms), 1))))
 
@@ -163,12 +187,17 @@ class Dense(Features):
         def fill(part: slice) -> None:
             products.dense_times(self._stored, terms, coef, constant, span.start + part.start, out[span][part])
 
-        total(fill, slices(count_of(span), max(1_000, _CELLS_A_TASK // max(len(terms), 1))))
+        if len(terms) * self.length <= _CELLS_A_TASK:
+            products.dense_times(self._stored, terms, coef, constant, span.start, out[span])
+        else:
+            total(fill, slices(count_of(span), max(1_000, _CELLS_A_TASK // len(terms))))
 
     def _products(self, values: Floats, terms: Ints, span: slice, squared: bool) -> Floats:
         def sums(part: slice) -> Floats:
             return products.dense_products(self._stored, terms[part], values[span], span.start, squared)
 
+        if len(terms) * self.length <= _CELLS_A_TASK:
+            return sums(slice(None))
         return np.concatenate(list(each(sums, self._column_tasks(len(terms), count_of(span)))))
 
     @staticmethod
@@ -210,8 +239,7 @@ class Sparse(Features):
 
     def gram(self, weights: Floats, terms: Ints, rows: Rows) -> Floats:
         if len(terms) * self.length < _CELLS_A_TASK:
-            block = self.block(terms, rows) * np.sqrt(np.abs(weights))
-            return block @ block.T
+            return products.gram(self.block(terms, rows), weights)
         spread = np.zeros(self.length)
         spread[rows] = weights
 

@@ -6,10 +6,59 @@ Either may be in single precision; sums never are.
 
 import numpy as np
 
-from sojourn.arrays import Floats, Ints
+from sojourn.arrays import Floats, Ints, ones
 from sojourn.engine.kernel import kernel
 
 _STRETCH = 2_048  # rows whose share of a vector fits in the first cache
+NARROW = 24  # columns, up to which BLAS spends longer on arranging a product than on computing it
+
+
+def gram(columns: Floats, weights: Floats | None = None) -> Floats:
+    """columns @ diag(weights) @ columns.T, in the columns' precision. No weight is negative, except by rounding."""
+    if len(columns) <= NARROW and columns.dtype == np.float64:
+        return _narrow_gram(np.ascontiguousarray(columns), ones(columns.shape[1])[0] if weights is None else weights)
+    if weights is not None:
+        columns = columns * np.sqrt(np.abs(weights)).astype(columns.dtype)
+    return np.asarray(
+        np.dot(columns, columns.T), float
+    )  # unlike @, dot lets other threads run however small the result
+
+
+@kernel
+def _narrow_gram(columns: Floats, weights: Floats) -> Floats:
+    """In tiles of 3 by 3, whose sums stay in registers. A tile at the edge repeats the last column."""
+    last = len(columns) - 1
+    sums = np.zeros((last + 3, last + 3))
+    for start in range(0, len(weights), _STRETCH):
+        some = weights[start : start + _STRETCH]
+        for j in range(0, last + 1, 3):
+            a, b, c = columns[j, start:], columns[min(j + 1, last), start:], columns[min(j + 2, last), start:]
+            for k in range(0, j + 1, 3):
+                x, y, z = columns[k, start:], columns[min(k + 1, last), start:], columns[min(k + 2, last), start:]
+                ax = ay = az = bx = by = bz = cx = cy = cz = 0.0
+                for i in range(len(some)):
+                    p, q, r = a[i] * some[i], b[i] * some[i], c[i] * some[i]
+                    ax, ay, az = ax + p * x[i], ay + p * y[i], az + p * z[i]
+                    bx, by, bz = bx + q * x[i], by + q * y[i], bz + q * z[i]
+                    cx, cy, cz = cx + r * x[i], cy + r * y[i], cz + r * z[i]
+                for cell, value in enumerate((ax, ay, az, bx, by, bz, cx, cy, cz)):
+                    sums[j + cell // 3, k + cell % 3] += value
+    out = np.empty((last + 1, last + 1))
+    for j in range(last + 1):
+        for k in range(j + 1):
+            out[j, k] = out[k, j] = sums[j, k]
+    return out
+
+
+@kernel
+def in_use(coef: Floats, terms: Ints, factor: Floats, shift: Floats) -> tuple[Floats, Ints, float]:
+    """The nonzero coefficients of the stored columns, their terms, and the constant that the shifts add."""
+    scaled, used, count, constant = np.empty(len(terms)), np.empty(len(terms), np.int64), 0, 0.0
+    for j in range(len(terms)):
+        scaled[count], used[count] = coef[j] * factor[terms[j]], terms[j]
+        constant -= scaled[count] * shift[terms[j]]
+        count += scaled[count] != 0
+    return scaled[:count], used[:count], constant
 
 
 @kernel

@@ -77,7 +77,7 @@ class Table:
 
     def position(self, column: str) -> int:
         """Find a column by its exact name, or else by another letter case."""
-        if len(alike := self._positions.get(folded(column), ())) == 1:
+        if len(alike := self._positions.get(folded(column), [])) == 1:
             return alike[0]
         column = self._meant(column)[0]
         alike = self._positions.get(folded(column), [])

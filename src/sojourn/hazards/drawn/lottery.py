@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sojourn.arrays import Bools, Ints
+from sojourn.arrays import Bools, Ints, ones
 from sojourn.engine.kernel import kernel
 from sojourn.engine.random import streams, uniform
-from sojourn.hazards.resident.losses import RowLoss, ones
+from sojourn.hazards.resident.losses import RowLoss
 
 
 class Lottery:

@@ -1,6 +1,7 @@
 """Fits without a penalty, with their errors. Each outcome is a problem of its own."""
 
 from collections.abc import Callable
+from math import isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from sojourn.arrays import Floats, Ints
 from sojourn.errors import ModelError
 from sojourn.hazards.objective import Objective, Position
 from sojourn.hazards.study import BaseStudy
+from sojourn.hazards.varying import joined
 from sojourn.optimize.newton import FLAT, Optimum, Point, minimize
 from sojourn.optimize.scaling import Coordinates
 from sojourn.optimize.uncertainty import Uncertainty
@@ -16,6 +18,7 @@ from sojourn.optimize.uncertainty import Uncertainty
 MAX_PARAMETERS = 2_000
 
 _CHEAP_HESSIAN = 3e5  # rows x terms
+_HELD = np.zeros(1)
 
 
 class Tied:
@@ -26,25 +29,28 @@ class Tied:
         self.objective = whole.of_outcome(outcome)
         self.terms = np.flatnonzero((labels >= 0).any(axis=0))
         self.labels, self.size = labels[:, self.terms], int(labels.max(initial=-1)) + 1
+        self._places = self.labels % (self.size + 1)  # what is held goes to one spare place at the end
+        places = [self._places[part.bins].ravel() for part in self.objective.parts]
+        self._cells = joined([(own[:, None] * (self.size + 1) + own).ravel() for own in places])
         self.likeness: Floats | None = None  # of the Hessian, for the first step
         self.is_near = False  # whether the start is so good that secant updates will do
         self._is_cheap = self.objective.size * len(self.terms) < _CHEAP_HESSIAN
         self._latest: tuple[Floats, Position] | None = None
 
     def coef(self, parameters: Floats) -> Floats:
-        return np.append(parameters, 0.0)[self.labels]
+        return np.concatenate((parameters, _HELD)).take(self.labels)
 
     def at(self, parameters: Floats) -> Position:
-        if self._latest is None or not np.array_equal(self._latest[0], parameters):
+        if self._latest is None or self._latest[0].tobytes() != parameters.tobytes():
             self._latest = None  # frees its arrays first
             self._latest = parameters, self.objective.at(self.coef(parameters)[None], self.terms)
         return self._latest[1]
 
     def evaluate(self, parameters: Floats, curved: bool) -> Point:
         position = self.at(parameters)
-        if not np.isfinite(value := position.value):
+        if not isfinite(value := position.value):
             return Point(np.inf, np.zeros(self.size))
-        gradient = np.bincount(self.labels.ravel() + 1, position.gradient().ravel(), self.size + 1)[1:].astype(float)
+        gradient = _added(self._places.ravel(), position.gradient().ravel(), self.size + 1)[:-1]
         if self.likeness is not None:
             likeness, self.likeness = self.likeness, None
             return Point(value, gradient, likeness)
@@ -56,11 +62,12 @@ class Tied:
         return basis.T @ self.information(self.at(parameters)) @ basis
 
     def information(self, position: Position) -> Floats:
-        hessian = np.zeros((self.size + 1, self.size + 1))
-        for part, own in zip(self.objective.parts, position.informations(), strict=True):
-            labels = self.labels[part.bins].ravel()
-            np.add.at(hessian, np.ix_(labels, labels), own)
-        return hessian[:-1, :-1]
+        cells = joined([own.ravel() for own in position.informations()])
+        return _added(self._cells, cells, (self.size + 1) ** 2).reshape(self.size + 1, -1)[:-1, :-1]
+
+
+def _added(places: Ints, values: Floats, size: int) -> Floats:
+    return np.bincount(places, values, size).astype(float, copy=False)
 
 
 class OutcomeFit(NamedTuple):

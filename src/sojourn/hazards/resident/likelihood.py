@@ -7,17 +7,18 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from sojourn.arrays import Floats, Ints
+from sojourn.arrays import Floats, Ints, ones
 from sojourn.engine.threads import add, each, slices, total
 from sojourn.hazards.objective import CELLS_IN_MEMORY, MOST_NEWTON_TERMS, Objective, information
 from sojourn.hazards.resident.fits import Fits
-from sojourn.hazards.resident.losses import Exposure, Fitted, LeastSquares, RowLoss, ones
+from sojourn.hazards.resident.losses import Exposure, Fitted, LeastSquares, RowLoss
 from sojourn.hazards.resident.stretches import in_stretches, suits_stretches
 from sojourn.hazards.slots.grids import Axis
 from sojourn.hazards.slots.profiles import Risks, Sums
 from sojourn.hazards.varying import Block, joined, rows_of
 from sojourn.optimize.proximal import Evaluation
 from sojourn.records.features import Dense, Features
+from sojourn.records.products import gram
 
 Found = TypeVar("Found")
 
@@ -136,8 +137,13 @@ class Likelihood(Objective):
             out[part.outcome, block.bin] = self.features.products(slope[block.within], terms, block.rows)
 
     def information(self, part: Part, fitted: Fitted, terms: Ints, blocks: list[Block], floor: float = 0.0) -> Floats:
-        grams = [self.features.gram(fitted.weights[block.within], terms, block.rows) for block in blocks]
         rounding = 1e-12 if self.features.precision is np.float64 else 1e-5
+        if len(part.blocks) == 1 and len(terms) * part.loss.length <= _CELLS_A_GROUP:
+            columns, factor = self.features.unscaled(terms, blocks[0].rows)
+            hessian = information([gram(columns, fitted.weights)], gram(fitted.between(columns)), floor, rounding)
+            hessian *= factor * factor[:, None]
+            return hessian
+        grams = [self.features.gram(fitted.weights[block.within], terms, block.rows) for block in blocks]
         return information(grams, self._between_products(part, fitted, terms, blocks), floor, rounding)
 
     def mapped(
@@ -164,8 +170,7 @@ class Likelihood(Objective):
         if suits_stretches(fitted, self.features, blocks[0].rows):
 
             def work(profile: Risks, sums: Sums, _: slice) -> Floats:
-                between = profile.between(sums).astype(precision, copy=False)
-                return np.asarray(np.dot(between, between.T), float)
+                return gram(profile.between(sums).astype(precision, copy=False))
 
             return add(in_stretches(work, fitted, self.features, terms, blocks[0].rows, np.arange(slots)))
         room = max(CELLS_IN_MEMORY, self.features.length * self.features.width * 2 * isinstance(self.features, Dense))
@@ -191,6 +196,6 @@ class Likelihood(Objective):
 def _inner_products(left: Floats, right: Floats) -> Floats:
     def work(some: slice) -> Floats:
         own = np.ascontiguousarray(left[:, some])
-        return np.asarray(np.dot(own, (own if right is left else right[:, some]).T), float)
+        return gram(own) if right is left else np.asarray(np.dot(own, right[:, some].T), float)
 
     return total(work, slices(left.shape[1], max(2_000, _CELLS_A_GROUP // max(len(left), 1))))

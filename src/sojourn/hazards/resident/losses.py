@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.arrays import Floats
+from sojourn.arrays import Floats, ones
 from sojourn.hazards.resident.shares import CarefulShares, Shares
 from sojourn.hazards.slots.grids import Grid, Stays, add_by_group
 from sojourn.hazards.slots.profiles import Additive, Profile, Risks, Sums, Tables, Ties, inverse_of
@@ -51,11 +51,11 @@ class RowLoss(ABC):
     def __init__(self, grid: Grid, stays: Stays) -> None:
         self.grid, self.length = grid, len(stays.stop)
         self.weight, self.offset = stays.weight, stays.offset
-        self.event_rows = np.flatnonzero(stays.event)
-        self.event_slots, self.event_weights = grid.last[self.event_rows], stays.weight[self.event_rows]
+        self.event_rows = stays.event.nonzero()[0]
+        self.event_slots, self.event_weights = grid.last[self.event_rows].astype(int), stays.weight[self.event_rows]
         self.counts = np.bincount(self.event_slots, self.event_weights, len(grid)).astype(float)
         self.observed = stays.weight * stays.event
-        self.eventful = np.flatnonzero(self.counts > 0)
+        self.eventful = (self.counts > 0).nonzero()[0]
 
     @abstractmethod
     def at(self, predictor: Floats) -> Fitted:
@@ -86,22 +86,22 @@ class PartialLikelihood(RowLoss):
 
     def __init__(self, grid: Grid, stays: Stays, efron: bool) -> None:
         super().__init__(grid, stays)
-        is_weighted = bool((stays.weight != 1).any())
-        self.shift = stays.offset + np.log(stays.weight) if is_weighted or stays.offset.any() else None
+        is_weighted = np.count_nonzero(stays.weight != 1)
+        self.shift = stays.offset + np.log(stays.weight) if is_weighted or np.count_nonzero(stays.offset) else None
         self.constant = float(self.event_weights @ np.log(self.event_weights)) if is_weighted else 0.0
         self.eventful_counts = self.counts[self.eventful]
-        self.tied_rows, self.tied_slots = self.event_rows[:0], self.event_slots[:0]
+        self.tied_rows = self.tied_slots = self.ties = self.tie_sizes = self.tie_of = self.event_rows[:0]
         if efron and len(self.eventful) < len(self.event_rows):
-            is_tied = np.bincount(self.event_slots)[self.event_slots] > 1
+            sizes = np.bincount(self.event_slots)
+            is_tied, self.ties = sizes[self.event_slots] > 1, (sizes > 1).nonzero()[0]
             self.tied_rows, self.tied_slots = self.event_rows[is_tied], self.event_slots[is_tied]
-        self.tie_starts = np.flatnonzero(np.diff(self.tied_slots, prepend=-1, append=-1))
-        self.ties, self.tie_sizes = self.tied_slots[self.tie_starts[:-1]], np.diff(self.tie_starts)
-        self.tie_of = np.repeat(np.arange(len(self.ties)), self.tie_sizes)
+            self.tie_sizes = sizes[self.ties]
+            self.tie_of = np.arange(len(self.ties)).repeat(self.tie_sizes)
 
     def at(self, predictor: Floats) -> "CoxFitted":
         if self.shift is not None:
             predictor += self.shift
-        shares = Shares(self.grid, predictor, self.eventful, ones(self.length))
+        shares = Shares(self.grid, predictor, self.eventful)
         if shares.is_accurate:
             fitted = CoxFitted(self, shares, predictor)
             if shares.is_accurate:
@@ -116,8 +116,10 @@ class PartialLikelihood(RowLoss):
 
         ties = None
         if len(self.ties):
-            ties = Ties.of(self.ties, self.tie_sizes, self.counts, np.add.reduceat(tied_shares, self.tie_starts[:-1]))
-        return Risks(self.counts, float(self.eventful_counts @ shares.log_totals), inverse, ties)
+            ties = Ties.of(
+                self.ties, self.tie_sizes, self.counts, np.bincount(self.tie_of, tied_shares).astype(float, copy=False)
+            )
+        return Risks(self.counts, float(self.eventful_counts.dot(shares.log_totals)), inverse, ties)
 
     def _without_cancellation(self, log_risk: Floats) -> "CoxFitted":
         return CoxFitted(self, CarefulShares(self.grid, log_risk, self.eventful), log_risk)
@@ -128,9 +130,9 @@ class CoxFitted(Fitted):
 
     def __init__(self, loss: PartialLikelihood, shares: Shares | CarefulShares, log_risk: Floats) -> None:
         self.loss, self.shares = loss, shares
-        self.tied_shares = shares.of(loss.tied_rows, loss.tied_slots)
+        self.tied_shares = shares.of(loss.tied_rows, loss.tied_slots) if len(loss.ties) else log_risk[:0]
         self.profile = loss.profile(shares, self.tied_shares)
-        self.value = self.profile.value - float(loss.observed @ log_risk) + loss.constant
+        self.value = self.profile.value - float(loss.observed.dot(log_risk)) + loss.constant
         self.weights = self._expected_events()
         self.slope = self.weights - loss.observed
 
@@ -144,7 +146,9 @@ class CoxFitted(Fitted):
     def expected(self, tables: Tables) -> Floats:
         sums = self.shares.allot(tables.over_time)
         if tables.relief is not None:
-            sums[:, self.loss.tied_rows] -= self.tied_shares * tables.relief.take(self.loss.tie_of, axis=1)
+            add_by_group(
+                np.ascontiguousarray(tables.relief), self.loss.tie_of, -self.tied_shares, self.loss.tied_rows, sums
+            )
         return sums
 
     def reweighted(self, factors: Floats) -> "CoxFitted":
@@ -202,18 +206,8 @@ class AalenFitted(Fitted):
 
     def cross(self, columns: Floats) -> Floats:
         loss, of_events = self.loss, np.zeros((len(columns), len(self.loss.grid)))
-        add_by_group(columns, loss.event_rows, loss.event_weights, loss.event_slots.astype(int), of_events)
+        add_by_group(columns, loss.event_rows, loss.event_weights, loss.event_slots, of_events)
         return self.profile.cross(self.sums(columns), of_events)
 
     def _allot(self, values: Floats) -> Floats:
         return self.loss.grid.spread(values, self.loss.weight)[0]
-
-
-_ONES = [np.ones((1, 0))]
-
-
-def ones(length: int) -> Floats:
-    """A shared row of ones, not to be written to."""
-    if (row := _ONES[0]).shape[1] < length:
-        row = _ONES[0] = np.ones((1, length))
-    return row[:, :length]

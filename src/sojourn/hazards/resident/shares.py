@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from sojourn.arrays import Floats, Ints
+from sojourn.arrays import Floats, Ints, ones
+from sojourn.engine.kernel import kernel
+from sojourn.engine.lanes import WIDTH, exp, lane_of, load, log, maximum, repeat, store
 from sojourn.hazards.slots.grids import Grid
 
 MOST_GROWTH = 1e7  # of rounding error, through cancellation in running sums
@@ -11,22 +13,17 @@ MOST_GROWTH = 1e7  # of rounding error, through cancellation in running sums
 class Shares:
     """By running sums, which are fast. `is_accurate` turns false once they have lost too many digits."""
 
-    def __init__(self, grid: Grid, log_risk: Floats, needed: Ints, ones: Floats) -> None:
-        """`needed` lists the slots that have events, and `ones` is a row of ones."""
-        self.grid, self.top = grid, log_risk.max(initial=-1e300)
-        self.risk = log_risk - self.top
-        np.exp(self.risk, out=self.risk)
-        (self.totals,), growth = grid.gather(ones, self.risk)
-        chosen = self.totals[needed]
-        self.is_accurate = growth < MOST_GROWTH and chosen.min(initial=1.0) > 1e-200
-        # In place, since at millions of rows a fresh array costs more than the arithmetic.
-        self.inverse = np.maximum(self.totals, 1e-300)
-        np.reciprocal(self.inverse, out=self.inverse)
-        self.log_totals = np.log(np.maximum(chosen, 1e-300, out=chosen), out=chosen)
-        self.log_totals += self.top
+    def __init__(self, grid: Grid, log_risk: Floats, needed: Ints) -> None:
+        """`needed` lists the slots that have events."""
+        self.grid = grid
+        self.risk, self.top = _relative_risks(log_risk)
+        totals, growth = grid.gather(ones(len(log_risk)), self.risk)
+        self.totals = totals[0]
+        self.inverse, self.log_totals, least = _inverted(self.totals, needed, self.top)
+        self.is_accurate = growth < MOST_GROWTH and least > 1e-200
 
     def of(self, rows: Ints, slots: Ints) -> Floats:
-        return self.risk[rows] * self.inverse[slots]
+        return self.risk.take(rows) * self.inverse.take(slots)
 
     def means(self, values: Floats) -> Floats:
         """sum_r share[r, u] * values[:, r]."""
@@ -36,7 +33,7 @@ class Shares:
 
     def allot(self, values: Floats) -> Floats:
         """sum_u share[r, u] * values[:, u]."""
-        sums, subtracted = self.grid.spread_products(values, self.inverse, self.risk)
+        sums, subtracted = self.grid.spread(values * self.inverse, self.risk)
         self.is_accurate &= subtracted < MOST_GROWTH
         return sums
 
@@ -83,3 +80,33 @@ def _covering_nodes(low: Ints, high: Ints) -> tuple[Ints, Ints]:
         found += [(rows[low % 2 == 1], low[low % 2 == 1]), (rows[high % 2 == 1], high[high % 2 == 1] - 1)]
         low, high = (low + 1) // 2, high // 2
     return np.concatenate([pair[0] for pair in found]), np.concatenate([pair[1] for pair in found])
+
+
+@kernel
+def _relative_risks(log_risk: Floats) -> tuple[Floats, float]:
+    """exp(log_risk - top), and top: the largest log risk."""
+    rows, risk, tops = len(log_risk) // WIDTH, np.empty(len(log_risk) + WIDTH), repeat(-1e300)
+    for i in range(WIDTH):  # the last lanes are filled up
+        risk[rows * WIDTH + i] = log_risk[rows * WIDTH + i] if rows * WIDTH + i < len(log_risk) else -1e300
+    for row in range(rows + 1):
+        tops = maximum(tops, load(log_risk if row < rows else risk, row))
+    top = -1e300
+    for lane in range(WIDTH):
+        top = max(top, lane_of(tops, lane))
+    for row in range(rows + 1):
+        store(risk, row, exp(load(log_risk if row < rows else risk, row) - top))
+    return risk[: len(log_risk)], top
+
+
+@kernel
+def _inverted(totals: Floats, needed: Ints, top: float) -> tuple[Floats, Floats, float]:
+    """1 / totals; and of the `needed` ones, log(totals) + top and the least, which is 0 if one is not a number."""
+    inverse, logs, least = np.empty(len(totals)), np.empty(len(needed) + WIDTH), 1.0
+    for u in range(len(totals)):
+        inverse[u] = 1 / max(totals[u], 1e-300)
+    for i in range(len(logs)):
+        total = totals[np.uint64(needed[i])] if i < len(needed) else 1.0
+        logs[i], least = max(total, 1e-300), min(least, total if total > 0 else 0.0)
+    for row in range(len(logs) // WIDTH):
+        store(logs, row, log(load(logs, row)) + top)
+    return inverse, logs[: len(needed)], least

@@ -55,8 +55,8 @@ def in_stretches(
     def run(index: int) -> Found:
         slots, own = slice(int(slot_edges[index]), int(slot_edges[index + 1])), own_rows[index]
         values, means = columns(own), np.empty((len(terms), slots.stop - slots.start))
-        means[:, 0] = 0  # in case this is the empty slot, and no row stops in it
-        gather_nested(values, risk[own], last[own] - np.uint32(slots.start), np.array([0, means.shape[1]]), means)
+        starts = np.array([0, means.shape[1]])
+        gather_nested(values, risk[own], last[own] - np.uint32(slots.start), starts, means, slots.start == 0)
         means += later[index][:, None]
         means *= fitted.shares.inverse[slots]
         within, of_ties = profile.within(slots), None

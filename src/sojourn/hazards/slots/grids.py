@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.arrays import Bools, Floats, Ints
+from sojourn.arrays import Bools, Floats, Ints, ones
 from sojourn.engine.kernel import kernel
 
 
@@ -37,13 +37,7 @@ class Axis:
 
     def __init__(self, strata: Ints, times: Floats, n_strata: int) -> None:
         """Slots that end at these times, which are sorted by stratum and time, and may repeat."""
-        is_new = np.ones(len(times), bool)
-        is_new[1:] = (times[1:] != times[:-1]) | (strata[1:] != strata[:-1])
-        if not is_new.all():
-            strata, times = strata[is_new], times[is_new]
-        counts = np.diff(np.searchsorted(strata, np.arange(n_strata + 1, dtype=strata.dtype)))
-        self.starts = np.r_[0, np.cumsum(counts + 1)]
-        self.times = np.insert(times, np.cumsum(counts) - counts, -np.inf)
+        self.starts, self.times = _distinct_slots(np.asarray(strata, np.int32), np.asarray(times, float), n_strata)
 
     def __len__(self) -> int:
         return len(self.times)
@@ -51,8 +45,10 @@ class Axis:
     @cached_property
     def spans(self) -> Floats:
         """What turns a slot's gathered sum into an integral over time."""
-        with np.errstate(invalid="ignore"):
-            return np.nan_to_num(np.diff(self.times, prepend=0), copy=False, posinf=0, neginf=0)
+        spans = np.zeros(len(self))
+        np.subtract(self.times[1:], self.times[:-1], out=spans[1:], where=np.isfinite(self.times[:-1]))
+        spans[self.starts[:-1]] = 0
+        return spans
 
 
 class Grid(Axis, ABC):
@@ -69,10 +65,6 @@ class Grid(Axis, ABC):
     def spread(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
         """risk * the sum of values, (columns, slots), over each row's slots. Also the largest number subtracted."""
 
-    def spread_products(self, values: Floats, factors: Floats, risk: Floats) -> tuple[Floats, float]:
-        """`spread` values * factors, which are 0 in the empty slots."""
-        return self.spread(values * factors, risk)
-
 
 class RiskSets(Grid):
     """Slots in which a row is either at risk or not. The rows are sorted by stratum and stop."""
@@ -83,7 +75,7 @@ class RiskSets(Grid):
         super().__init__(strata, times, n_strata)
         self.last = locate(self.starts, self.times, stays.stratum, stays.stop)
         self.first, self._late = self.starts[:-1].astype(np.uint32)[stays.stratum], self.starts[:0]
-        if len(later := np.flatnonzero(stays.entry >= times.min(initial=np.inf))):
+        if len(later := (stays.entry >= times.min(initial=np.inf)).nonzero()[0]):
             self.first[later] = locate(self.starts, self.times, stays.stratum[later], stays.entry[later])
             self._late = later[self.times[self.first[later]] > -np.inf]
         self.is_nested = not every_time and not len(self._late)
@@ -91,26 +83,18 @@ class RiskSets(Grid):
         self._occupied = np.ones(len(self), bool)
         self._occupied[self.starts[:-1]] = False
         if every_time:
-            self._occupied &= self.gather(np.ones((1, len(self.last))), np.ones(len(self.last)))[0][0] > 0.5
+            self._occupied &= self.gather(ones(len(self.last)), ones(len(self.last))[0])[0][0] > 0.5
 
     def gather(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
         out = np.empty((len(values), len(self)))
         if self.is_nested:
-            gather_nested(values, risk, self.last, self.starts, out)
-            out[:, self.starts[:-1]] = 0
+            gather_nested(values, risk, self.last, self.starts, out, True)
             return out, 1.0
         return out, _gather(values, risk, self.first, self.last, self._late, self._occupied, out)
 
     def spread(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
-        out, sums = np.empty((len(values), len(risk))), accumulated(self.starts, values)
-        return out, _spread(sums, risk, self.first, self.last, self._late, out)
-
-    def spread_products(self, values: Floats, factors: Floats, risk: Floats) -> tuple[Floats, float]:
-        if not self.is_nested:
-            return super().spread_products(values, factors, risk)
-        out, ends = np.empty((len(values), len(risk))), np.searchsorted(self.last, self.starts.astype(self.last.dtype))
-        _spread_nested(np.ascontiguousarray(values), factors, risk, self.last, ends, out)
-        return out, 0.0
+        out = np.empty((len(values), len(risk)))
+        return out, _spread(accumulated(self.starts, values), risk, self.first, self.last, self._late, out)
 
 
 class Pieces(Grid):
@@ -140,10 +124,10 @@ class Pieces(Grid):
 def slot_ends(stays: Stays, n_strata: int, every_time: bool, also: Floats | tuple[()] = ()) -> tuple[Ints, Floats]:
     """The strata and times of `RiskSets`, in order."""
     if not every_time:
-        events = np.flatnonzero(stays.event)
+        events = stays.event.nonzero()[0]
         return stays.stratum[events], stays.stop[events]
-    strata = np.r_[np.tile(stays.stratum, 2), np.repeat(np.arange(n_strata, dtype=np.int32), len(also))]
-    return by_stratum(strata, np.r_[stays.start, stays.stop, np.tile(also, n_strata)], n_strata)
+    strata = np.concatenate([stays.stratum, stays.stratum, np.arange(n_strata, dtype=np.int32).repeat(len(also))])
+    return by_stratum(strata, np.concatenate([stays.start, stays.stop, np.tile(also, n_strata)]), n_strata)
 
 
 def by_stratum(strata: Ints, times: Floats, n_strata: int) -> tuple[Ints, Floats]:
@@ -153,6 +137,18 @@ def by_stratum(strata: Ints, times: Floats, n_strata: int) -> tuple[Ints, Floats
         return strata, times
     order = np.lexsort((times, strata))
     return strata[order], times[order]
+
+
+@kernel
+def _distinct_slots(strata: Ints, times: Floats, n_strata: int) -> tuple[Ints, Floats]:
+    starts, ends, count, i = np.empty(n_strata + 1, np.int64), np.empty(len(times) + n_strata), 0, 0
+    for stratum in range(n_strata):
+        starts[stratum], ends[count], count = count, -np.inf, count + 1
+        while i < len(times) and strata[i] == stratum:
+            ends[count] = times[i]
+            count, i = count + (times[i] != ends[count - 1]), i + 1
+    starts[n_strata] = count
+    return starts, ends[:count].copy()
 
 
 @kernel
@@ -190,36 +186,31 @@ def accumulated(starts: Ints, values: Floats) -> Floats:
 @kernel
 def add_by_group(values: Floats, rows: Ints, factors: Floats, groups: Ints, out: Floats) -> None:
     """out[:, groups[i]] += values[:, rows[i]] * factors[i]."""
-    for j in range(len(values)):
-        column, sums = values[j], out[j]
+    for first in range(0, len(values), 8):  # side by side, since each sum must wait for the one before it
+        columns, sums = values[first : first + 8], out[first : first + 8]
         for i in range(len(rows)):
-            sums[groups[i]] += column[rows[i]] * factors[i]
+            row, group, factor = np.uint64(rows[i]), np.uint64(groups[i]), factors[i]
+            for j in range(len(columns)):
+                sums[j, group] += columns[j, row] * factor
 
 
 @kernel
-def gather_nested(values: Floats, risk: Floats, last: Ints, starts: Ints, out: Floats) -> None:
-    """With no late entry, one backward pass over the rows fills every slot in which a row stops."""
-    for j in range(len(values)):
-        column, sums, row = values[j], out[j], len(risk) - 1
+def gather_nested(values: Floats, risk: Floats, last: Ints, starts: Ints, out: Floats, has_empty: bool) -> None:
+    """With no late entry, a backward pass over the rows fills every slot in which a row stops, for 4 columns."""
+    final = len(values) - 1
+    for j in range(0, len(values), 4):
+        k, m, n, row = min(j + 1, final), min(j + 2, final), min(j + 3, final), len(risk) - 1
         for stratum in range(len(starts) - 2, -1, -1):
-            running, empty = 0.0, starts[stratum]
-            while row >= 0 and last[np.uint64(row)] >= empty:
-                running += column[np.uint64(row)] * risk[np.uint64(row)]
-                sums[last[np.uint64(row)]] = running
-                row -= 1
-
-
-@kernel
-def _spread_nested(values: Floats, factors: Floats, risk: Floats, last: Ints, starts: Ints, out: Floats) -> None:
-    """Likewise one forward pass meets every slot. Stratum s has the rows from starts[s]."""
-    for j in range(len(values)):
-        column, target = values[j], out[j]
-        for stratum in range(len(starts) - 1):
-            running, previous = 0.0, np.uint32(0)
-            for row in range(np.uint64(starts[stratum]), np.uint64(starts[stratum + 1])):
-                slot = last[row]
-                running += column[slot] * factors[slot] * (slot != previous)
-                target[row], previous = risk[row] * running, slot
+            p = q = r = s = 0.0
+            while row >= 0 and last[np.uint64(row)] >= starts[stratum]:
+                i = np.uint64(row)
+                p, q = p + values[j, i] * risk[i], q + values[k, i] * risk[i]
+                r, s = r + values[m, i] * risk[i], s + values[n, i] * risk[i]
+                slot, row = last[i], row - 1
+                out[j, slot], out[k, slot], out[m, slot], out[n, slot] = p, q, r, s
+    for j in range(len(values) * has_empty):
+        for empty in starts[:-1]:
+            out[j, empty] = 0.0
 
 
 @kernel

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sojourn.arrays import Floats
-from sojourn.hazards.resident.losses import CoxFitted, LeastSquares, PartialLikelihood, ones
+from sojourn.hazards.resident.losses import CoxFitted, LeastSquares, PartialLikelihood
 from sojourn.hazards.resident.shares import CarefulShares, Shares
 from sojourn.hazards.slots.grids import Axis, Pieces, Stays
 from sojourn.hazards.slots.profiles import Additive, Risks, Sums, Tables, inverse_of
@@ -78,7 +78,7 @@ class Poisson(PartialLikelihood):
 
     def _without_cancellation(self, log_risk: Floats) -> CoxFitted:
         """No sum cancels here, so a piece's risk has underflowed: far from any optimum."""
-        fitted = CoxFitted(self, Shares(self.grid, np.zeros(self.length), self.eventful, ones(self.length)), log_risk)
+        fitted = CoxFitted(self, Shares(self.grid, np.zeros(self.length), self.eventful), log_risk)
         fitted.value = np.inf
         return fitted
 

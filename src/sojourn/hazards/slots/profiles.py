@@ -121,10 +121,8 @@ class Risks(SlotProfile):
         if self.ties is None:
             means *= self._roots
             return means
-        tied_means, (_, _, a, b, c) = means[:, self.ties.slots], self.ties.sums
-        means *= self._roots
-        means[:, self.ties.slots] = (a * tied_means - b * own) / np.sqrt(a)
-        return np.hstack([means, own * np.sqrt(np.maximum(c - b**2 / a, 0))])
+        assert own is not None
+        return _between_with_ties(np.ascontiguousarray(means), own, self._roots, self.ties.slots, self.ties.sums)
 
     def drift(self, sums: Sums) -> Floats:
         blend = self._blend(sums, 2)[0]
@@ -241,20 +239,37 @@ def inverse_of(totals: Floats) -> Floats:
 @kernel
 def _efron_sums(shares: Floats, sizes: Ints, counts: Floats, out: Floats) -> float:
     """Fill the five sums of `Ties`, and return the sum of weight * log(left)."""
-    value = 0.0
+    value, product, mean = 0.0, 1.0, 1.0
     for tie in range(len(counts)):
         share, size = min(shares[tie], 1.0), sizes[tie]
-        step = 1 / size
-        s0 = s1 = s2 = s3 = s4 = logs = 0.0
-        for start in range(0, size, 32):  # one logarithm serves the product of many factors
-            product = 1.0
-            for k in range(start, min(start + 32, size)):
-                left = 1 - k * step * share
-                product, one, f = product * left, 1 / left, k * step / left
-                s0, s1, s2, s3, s4 = s0 + one, s1 + f, s2 + one * one, s3 + f * one, s4 + f * f
-            logs += np.log(product)
-        mean = counts[tie] * step
-        out[0, tie], out[1, tie], out[2, tie] = mean * s0, mean * s1, mean * s2
-        out[3, tie], out[4, tie] = mean * s3, mean * s4
-        value += mean * logs
-    return value
+        step, weight = 1 / size, counts[tie] / size
+        s0, s1, s2, s3, s4 = 1.0, 0.0, 1.0, 0.0, 0.0
+        for k in range(1, size):
+            if weight != mean or product < 1e-250:  # one logarithm serves the product of many factors
+                value, product, mean = value + mean * np.log(product), 1.0, weight
+            left = 1 - k * step * share
+            product, one = product * left, 1 / left
+            f = k * step * one
+            s0, s1, s2, s3, s4 = s0 + one, s1 + f, s2 + one * one, s3 + f * one, s4 + f * f
+        out[0, tie], out[1, tie], out[2, tie] = weight * s0, weight * s1, weight * s2
+        out[3, tie], out[4, tie] = weight * s3, weight * s4
+    return value + mean * np.log(product)
+
+
+@kernel
+def _between_with_ties(means: Floats, own: Floats, roots: Floats, slots: Ints, sums: Floats) -> Floats:
+    """A tied slot's share of the Hessian is a quadratic form in two means, so F has a second column for it."""
+    out, factors = np.empty((len(means), len(roots) + len(slots))), np.empty((3, len(slots)))
+    for tie in range(len(slots)):
+        root = np.sqrt(sums[2, tie])
+        cross = sums[3, tie] / root
+        factors[0, tie], factors[1, tie], factors[2, tie] = root, cross, np.sqrt(max(sums[4, tie] - cross**2, 0.0))
+    for j in range(len(means)):
+        mean, tied, first, second = means[j], own[j], out[j], out[j, len(roots) :]
+        for u in range(len(roots)):
+            first[u] = mean[u] * roots[u]
+        for tie in range(len(slots)):
+            slot = np.uint64(slots[tie])
+            first[slot] = factors[0, tie] * mean[slot] - factors[1, tie] * tied[tie]
+            second[tie] = factors[2, tie] * tied[tie]
+    return out

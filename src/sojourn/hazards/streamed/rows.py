@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sojourn.arrays import Bools, Floats, Ints
+from sojourn.arrays import Bools, Floats, Ints, ones
 from sojourn.engine.scattered import Scattered
-from sojourn.hazards.resident.losses import ones
 from sojourn.hazards.slots.grids import add_by_group
 from sojourn.hazards.slots.profiles import Tables
 from sojourn.hazards.streamed.stencils import OnPieces, Stencils, places_among
