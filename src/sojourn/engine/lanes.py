@@ -224,6 +224,19 @@ def lane_sum(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def sums_from(_: Any, vector: Any) -> Any:
+    """In each lane, the sum of that lane and the later ones."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        for step in (1 << power for power in range(WIDTH.bit_length() - 1)):
+            later = ir.VectorType(ir.IntType(32), WIDTH)(list(range(step, step + WIDTH)))
+            vector = builder.fadd(vector, builder.shuffle_vector(vector, _VECTOR(0.0), later))
+        return vector
+
+    return lanes(vector), _emitter(emit)
+
+
+@intrinsic
 def gather(_: Any, values: Any, indices: Any, row: Any) -> Any:
     """values[indices[row, lane]] in each lane. `values` has one axis, of any stride; `indices` is C-contiguous."""
 

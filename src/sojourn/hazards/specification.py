@@ -20,7 +20,7 @@ from sojourn.optimize.penalties import Nuclear, TotalVariation, find_terms
 from sojourn.optimize.proximal import Method
 from sojourn.records.features import Features
 from sojourn.records.formula import Formula, columns_of, parse_formula, uses_rest
-from sojourn.records.sources import SAMPLE_WEIGHT, Covariates, Source
+from sojourn.records.sources import SAMPLE_WEIGHT, Covariates, Source, matrix_of
 from sojourn.records.spells import Roles, Spells, read_spells
 
 if TYPE_CHECKING:
@@ -87,13 +87,15 @@ class Specification(Estimator[HazardState]):
             require_events(source.holding(roles.events[0]).name, roles, spells.events.sum(axis=1), len(spells), notes)
         self._check_rows(source, roles, spells)
         design = covariates.design(spells.rows) if known is None else known.design
-        matrix, rows = covariates.matrix(design, spells.rows)
+        matrix, rows = covariates.values(design, spells.rows)
         names = [f"x{j}" for j in range(matrix.shape[1])] if design is None else design.names
         drugs: list[str] = []
         step = 0.0
         make_study: Callable[..., Study] = Study
         if self.exposures is not None:
-            spells, matrix, rows, drugs, step, make_study = self._exposed(source, spells, matrix[rows], known)
+            spells, matrix, rows, drugs, step, make_study = self._exposed(
+                source, spells, matrix_of(matrix)[rows], known
+            )
             notes += [f"Exposure features that move continuously are held over steps of {step:.3g}."] * bool(step)
         study = make_study(
             source=source,
@@ -103,7 +105,7 @@ class Specification(Estimator[HazardState]):
             census=Census.of(spells, roles, len(strata)),
             end=float(spells.stop.max()),
             n_clusters=int(spells.cluster.max()) + 1,
-            matrix=matrix,
+            covariates=matrix,
             matrix_rows=rows,
             features=Features.of(matrix, rows, rounded=known is None and self._is_penalised),
             design=design,

@@ -19,7 +19,7 @@ from sojourn.records.design import Design
 from sojourn.records.features import Features
 from sojourn.records.folds import Roster, deal_folds
 from sojourn.records.scales import Scales
-from sojourn.records.sources import Source
+from sojourn.records.sources import Source, matrix_of
 from sojourn.records.spells import Omissions, Roles, Spells
 
 _SAMPLE_ROWS = 20_000
@@ -47,7 +47,8 @@ class Census(NamedTuple):
             irregular += sum(int((np.bincount(spells.subject[own]) > 1).sum()) for own in spells.events)
         if roles.weights:
             irregular += int(np.count_nonzero(spells.weight % 1))
-        rows, events = int(np.count_nonzero(np.bincount(spells.rows))), np.count_nonzero(spells.events, axis=1)
+        rows = int(np.count_nonzero(np.bincount(spells.rows)))
+        events = np.array([np.count_nonzero(own) for own in spells.events])
         weights = np.array([events, events], float)
         if roles.weights:
             weights = np.array([spells.events @ spells.weight**power for power in (1, 2)])
@@ -123,7 +124,7 @@ class Study(BaseStudy):
     source: Source
     spells: Spells
     omissions: Omissions
-    matrix: Any  # the covariates as they were given, dense or sparse
+    covariates: Any  # as `Covariates.values` gives them
     matrix_rows: Ints
     features: Features
 
@@ -171,8 +172,12 @@ class Study(BaseStudy):
         return self._fixed[self.matrix_rows[rows]], csr_array((len(rows), 0))
 
     @cached_property
+    def matrix(self) -> Any:
+        return matrix_of(self.covariates)
+
+    @cached_property
     def _fixed(self) -> Any:
-        return self.matrix if isinstance(self.matrix, np.ndarray) else self.matrix.tocsr()
+        return self.matrix
 
     def event_times(self) -> Floats:
         return event_times(self.spells, self.bins)

@@ -10,8 +10,6 @@ from scipy.linalg import lapack
 from sojourn.arrays import Floats, Ints
 from sojourn.engine.kernel import kernel
 
-_TRIAL_SWEEPS = 12
-
 
 class ElasticSolver:
     def __init__(self, matrix: Floats) -> None:
@@ -24,9 +22,9 @@ class ElasticSolver:
         """Move `coef` to the minimum, and the quadratic's `gradient` with it."""
         if not ((l2 <= self._l2) & (l2 >= 0.7 * self._l2)).all():  # an inverse with a little more ridge will do
             self._inverse = None
-        for sweeps in (_TRIAL_SWEEPS, 100, 1_000, 10_000):
+        for sweeps in (1, 100, 1_000, 10_000):
             if self._inverse is None:
-                if _descend(self.matrix, coef, gradient, l1, l2, tolerance, sweeps):
+                if descend(self.matrix, coef, gradient, l1, l2, tolerance, sweeps):
                     return
                 self._invert(np.flatnonzero(coef), l2)
             if self._inverse is not None:
@@ -39,7 +37,7 @@ class ElasticSolver:
 
     def changed(self, vector: Floats, factor: float) -> None:
         """The matrix has gained factor * outer(vector, vector)."""
-        if self._inverse is not None:
+        if self._inverse is not None and factor:
             _sherman_morrison(self._inverse, vector[self._members[: self._count]], factor)
 
     def _invert(self, support: Ints, l2: Floats) -> None:
@@ -57,7 +55,7 @@ class ElasticSolver:
 
 
 @kernel
-def _descend(
+def descend(
     matrix: Floats, coef: Floats, gradient: Floats, l1: Floats, l2: Floats, tolerance: Floats, sweeps: int
 ) -> bool:
     """Sweep over the coordinates until none is out by more than its tolerance, and say if that came to pass."""
@@ -111,20 +109,20 @@ def _pivot(
             if not is_member[j] and (is_out or coef[j] != 0):
                 for i in range(count):
                     vector[i] = matrix[j, members[i]]
-                inverse_column = _times(inverse, vector[:count], newton)
-                pivot = matrix[j, j] + ridge[j] - _dot(vector[:count], inverse_column)
+                inverse_column = times(inverse, vector[:count], newton)
+                pivot = matrix[j, j] + ridge[j] - dot(vector[:count], inverse_column)
                 if not pivot > 1e-9 * matrix[j, j]:
                     return -1
                 newton[count], members[count], count = -1.0, j, count + 1
                 for i in range(count):
                     inverse[i, count - 1] = inverse[count - 1, i] = 0.0
-                _add_outer(inverse, newton[:count], 1 / pivot)
+                add_outer(inverse, newton[:count], 1 / pivot)
         if settled:
             return count
         for i in range(count):
             j = members[i]
             vector[i] = -(gradient[j] + l2[j] * coef[j] + l1[j] * signs[j])
-        _times(inverse, vector[:count], newton)
+        times(inverse, vector[:count], newton)
         while True:
             share, blocked = 1.0, -1
             for i in range(count):
@@ -140,7 +138,7 @@ def _pivot(
             for i in range(count):
                 vector[i] = inverse[blocked, i]
                 newton[i] = (1 - share) * (newton[i] - held * vector[i])
-            _add_outer(inverse, vector[:count], -1 / vector[blocked])
+            add_outer(inverse, vector[:count], -1 / vector[blocked])
             count -= 1  # the last member takes the place of the one that left
             members[blocked], newton[blocked] = members[count], newton[count]
             for i in range(count):
@@ -156,12 +154,12 @@ def _pivot(
 
 @kernel
 def _sherman_morrison(inverse: Floats, vector: Floats, factor: float) -> None:
-    image = _times(inverse, vector, np.empty(len(vector)))
-    _add_outer(inverse, image, -factor / (1 + factor * _dot(vector, image)))
+    image = times(inverse, vector, np.empty(len(vector)))
+    add_outer(inverse, image, -factor / (1 + factor * dot(vector, image)))
 
 
 @kernel
-def _dot(short: Floats, long: Floats) -> float:
+def dot(short: Floats, long: Floats) -> float:
     total = 0.0
     for i in range(len(short)):
         total += short[i] * long[i]
@@ -169,15 +167,15 @@ def _dot(short: Floats, long: Floats) -> float:
 
 
 @kernel
-def _times(matrix: Floats, vector: Floats, out: Floats) -> Floats:
+def times(matrix: Floats, vector: Floats, out: Floats) -> Floats:
     """The leading corner of the matrix, times the vector."""
     for i in range(len(vector)):
-        out[i] = _dot(vector, matrix[i])
+        out[i] = dot(vector, matrix[i])
     return out
 
 
 @kernel
-def _add_outer(matrix: Floats, vector: Floats, factor: float) -> None:
+def add_outer(matrix: Floats, vector: Floats, factor: float) -> None:
     for i in range(len(vector)):
         row, scaled = matrix[i], factor * vector[i]
         for j in range(len(vector)):

@@ -1,15 +1,16 @@
 """Minimise loss + strength * norm along a path of strengths, by proximal Newton steps on a working set of terms."""
 
-from collections import deque
 from collections.abc import Callable
+from math import isfinite
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from sojourn.arrays import Floats, Ints
-from sojourn.optimize.fista import fista, violation
+from sojourn.optimize.fista import fista
 from sojourn.optimize.norms import Norm
-from sojourn.optimize.quadratic import Blocks, Diagonal
+from sojourn.optimize.quadratic import Blocks, Diagonal, model_of
+from sojourn.optimize.trail import Trail
 
 Method = Literal["auto", "fista"]
 
@@ -58,6 +59,7 @@ class PathSolver:
 
     _point: Evaluation
     _gradient: Floats  # on all terms
+    _chosen: Any  # the index of the working set in such an array
 
     def __init__(self, loss: SmoothLoss, norm: Norm, method: Method = "auto", start: Floats | None = None) -> None:
         self.loss, self.norm, self.method = loss, norm, method
@@ -67,7 +69,7 @@ class PathSolver:
         self._separable = norm.of_terms(self._terms[:1]) is not None
         self._stand_in: tuple[SmoothLoss, float] | None = None
         self._model: Diagonal | None = None
-        self._trail: deque[tuple[float, Floats, Floats]] = deque(maxlen=2)
+        self._trail, self._spread = Trail(loss.shape), loss.spread
 
     def begin_from(self, sample: SmoothLoss, share: float, strength: float) -> None:
         """Before the first `solve`: take the start and the first Hessian from a loss that is about `share` of this."""
@@ -95,8 +97,8 @@ class PathSolver:
         if not hasattr(self, "_point"):
             self._point = self.loss.evaluate(self.coef, self._terms)
             self._gradient = self._point.gradient.copy()
-        converged, guess = False, self._extrapolated(strength)
-        while np.isfinite(self._point.value):
+        converged, guess = False, None if self.method == "fista" else self._trail.guess(strength)
+        while isfinite(self._point.value):
             gradient = self._gradient if guess is None else guess[1]
             needed = len(self._others) > 0 and self._excess(strength, gradient)[self._others].max() > tolerance
             if converged and not needed:
@@ -107,16 +109,16 @@ class PathSolver:
                 # While terms wait for room in the working set, a rough solution is enough to say which matter.
                 bound = max(tolerance, self._excess(strength, gradient)[self._others].max(initial=0.0) / 3)
             before = self._point
-            has_descended = self._descend(strength, bound * self.loss.spread[self._terms], guess)
+            has_descended = self._descend(strength, bound * self._spread, guess)
             converged = has_descended and bound == tolerance
-            self._gradient[..., self._terms] = self._point.gradient
+            self._gradient[self._chosen] = self._point.gradient
             if len(self._others) and self._point is not before:
                 self._gradient[..., self._others] = self.loss.gradient(self._point, self._others)
             guess = None
             if not has_descended:
                 break
-        self._trail.append((strength, self.coef.copy(), self._gradient.copy()))
-        return Solution(self._trail[-1][1], self._point.value, converged and bool(self._point.value < np.inf))
+        self._trail.add(float(strength), self.coef, self._gradient)
+        return Solution(self.coef.copy(), self._point.value, converged and bool(self._point.value < np.inf))
 
     def _shrunk(self, norm: Norm, point: Floats, strength: float) -> Floats:
         return norm.prox(point, np.full(point.shape[-1], strength))
@@ -136,7 +138,8 @@ class PathSolver:
             wanted = np.flatnonzero(excess)
             chosen[wanted[np.argsort(-excess[wanted])[: max(size - chosen.sum(), 0)]]] = True
         self._terms, self._others = np.flatnonzero(chosen), np.flatnonzero(~chosen)
-        self._point = self._point._replace(gradient=self._gradient[..., self._terms])
+        self._chosen, self._spread = (..., self._terms) if len(self._others) else ..., self.loss.spread[self._terms]
+        self._point = self._point._replace(gradient=self._gradient.take(self._terms, axis=-1))
         self._refresh(self.coef[..., self._terms])
 
     def _refresh(self, coef: Floats) -> Diagonal:
@@ -147,23 +150,13 @@ class PathSolver:
             curvature = loss.curvature(coef, self._terms, diagonal=self.method == "fista")
         curvature /= share
         norm = self.norm.of_terms(self._terms) or self.norm
-        self._model = Blocks(curvature, norm, coef.shape) if curvature.ndim == 4 else Diagonal(curvature, norm)
+        self._model = model_of(curvature, norm, coef.shape)
         return self._model
-
-    def _extrapolated(self, strength: float) -> tuple[Floats, Floats] | None:
-        """Continue the line through the last two solutions, and their gradients."""
-        if len(self._trail) < 2 or self.method == "fista":
-            return None
-        (earlier, old_coef, old_gradient), (last, coef, gradient) = self._trail
-        if not 0 < last - strength < 2 * (earlier - last):
-            return None
-        share = (last - strength) / (earlier - last)
-        return coef + share * (coef - old_coef), gradient + share * (gradient - old_gradient)
 
     def _descend(self, strength: float, tolerance: Floats, guess: tuple[Floats, Floats] | None) -> bool:
         terms, model = self._terms, self._model
         assert model is not None
-        coef, point, converged = self.coef[..., terms], self._point, False
+        coef, point, converged = self.coef.take(terms, axis=-1), self._point, False
         if self.method == "fista":
             coef, converged = fista(
                 lambda at: self.loss.evaluate(at, terms).gradient,
@@ -176,35 +169,35 @@ class PathSolver:
             )
             self.coef[..., terms], self._point = coef, self.loss.evaluate(coef, terms)
             return converged
-        recent = deque([point.value + strength * model.norm.value(coef)], maxlen=Diagonal.memory)
-        last_gap, age, gaps = np.inf, 0, []
-        for _ in range(_MOST_NEWTON_STEPS if isinstance(model, Blocks) else _MOST_STEPS):
-            gap = (violation(coef, point.gradient, model.norm, strength, model.step) / tolerance).max(initial=0.0)
-            if converged := bool(gap <= 1):
+        has_matrix, last_gap, age, gaps = isinstance(model, Blocks), np.inf, 0, []
+        gap, penalty = model.assess(coef, point.gradient, strength, tolerance)
+        recent = [point.value + penalty]
+        for _ in range(_MOST_NEWTON_STEPS if has_matrix else _MOST_STEPS):
+            if converged := gap <= 1:
                 break
             gaps.append(gap)
-            is_near = gap * (tolerance / self.loss.spread[terms]).max() < TOLERANCE
-            if is_near and isinstance(model, Blocks) and min(gaps) > min(gaps[:-_CREEPING], default=np.inf) / 2:
+            is_creeping = has_matrix and len(gaps) > _CREEPING and min(gaps) > min(gaps[:-_CREEPING]) / 2
+            if is_creeping and gap * (tolerance / self._spread).max() < TOLERANCE:
                 break
-            if age >= (2 if isinstance(model, Blocks) else 20) and gap > max(last_gap / 3, 10):
+            if age >= (2 if has_matrix else 20) and gap > max(last_gap / 3, 10):
                 model, age = self._refresh(coef), 0
-            origin = (coef, point.gradient) if guess is None else (guess[0][..., terms], guess[1][..., terms])
-            target = model.minimum(*origin, strength, tolerance * max(0.3, gap / 300))
-            bar = max(list(recent)[-model.memory :])
-            for share in 0.25 ** np.arange(1 if guess else 25):
-                trial = target if share == 1 else coef + share * (target - coef)
+            origin, slope = (guess[0][self._chosen], guess[1][self._chosen]) if guess else (coef, point.gradient)
+            target = model.minimum(origin, slope, strength, tolerance, gap)
+            bar, last_gap = max(recent[-model.memory :]), gap
+            for cuts in range(1 if guess else 25):
+                trial = coef + 0.25**cuts * (target - coef) if cuts else target
                 there = self.loss.evaluate(trial, terms)
-                objective = there.value + strength * model.norm.value(trial)
-                if objective <= bar + 1e-13 * abs(bar) and np.isfinite(there.gradient).all():
+                new_gap, penalty = model.assess(trial, there.gradient, strength, tolerance)
+                if there.value + penalty <= bar + 1e-13 * abs(bar) and new_gap < np.inf:
                     model.learn(trial - coef, there.gradient - point.gradient)
-                    coef, point = trial, there
-                    recent.append(objective)
+                    coef, point, gap = trial, there, new_gap
+                    recent.append(there.value + penalty)
                     break
             else:
                 if guess is None:
                     break
-            guess, last_gap, age = None, gap, age + 1
-        self.coef[..., terms], self._point = coef, point
+            guess, age = None, age + 1
+        self.coef[self._chosen], self._point = coef, point
         return converged
 
 

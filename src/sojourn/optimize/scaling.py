@@ -26,4 +26,5 @@ class Coordinates(NamedTuple):
         sizes, directions = np.linalg.eigh(metric / np.outer(scale, scale))
         directions = directions / scale[:, None]
         seen = sizes > _COLLINEAR * max(1.0, sizes.max(initial=0.0))
-        return cls(directions[:, seen] / np.sqrt(sizes[seen]), np.linalg.qr(directions[:, ~seen]).Q)
+        void = directions[:, ~seen]
+        return cls(directions[:, seen] / np.sqrt(sizes[seen]), np.linalg.qr(void).Q if void.size else void)

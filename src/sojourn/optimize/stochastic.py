@@ -13,7 +13,6 @@ import numpy as np
 from sojourn.arrays import Floats, Ints
 from sojourn.engine.progress import report
 from sojourn.engine.random import generator
-from sojourn.optimize.fista import violation
 from sojourn.optimize.norms import Norm
 from sojourn.optimize.proximal import PathSolver, SmoothLoss
 from sojourn.optimize.quadratic import Diagonal
@@ -85,7 +84,7 @@ class StochasticSolver(PathSolver):
         self._plan = self._plan._replace(steps=self._first_steps)
         coef, point, caution, last_gap = self.coef[..., terms], self._point, 1.0, np.inf
         for phase in range(_MOST_PHASES + 1):
-            gap = (violation(coef, point.gradient, model.norm, strength, model.step) / tolerance).max(initial=0.0)
+            gap, penalty = model.assess(coef, point.gradient, strength, tolerance)
             if gap <= 1 or phase == _MOST_PHASES:
                 break
             report("Fitting", 1 - np.log(gap) / np.log(1 / tolerance.min()))
@@ -94,7 +93,7 @@ class StochasticSolver(PathSolver):
             with np.errstate(over="ignore", invalid="ignore"):
                 trial = self._phase(coef, point.gradient, model, strength, caution)
             there = self.loss.evaluate(trial, terms)
-            bar = point.value + strength * model.norm.value(coef)
+            bar = point.value + penalty
             if has_fallen := there.value + strength * model.norm.value(trial) <= bar + 1e-13 * abs(bar):
                 coef, point, caution = trial, there, min(1.0, 1.5 * caution)
             elif self._plan.estimate == "coupled":  # the draws have missed some of the curvature

@@ -94,7 +94,8 @@ class Column:
     def _take_numbers(self, stored: np.ndarray) -> None:
         self._is_full = stored.dtype.kind != "f" or np.count_nonzero(np.isfinite(stored)) == len(stored)
         if self._is_full or not np.isinf(stored).any():
-            self.numbers = stored.astype(float, copy=False)
+            self.numbers = np.ascontiguousarray(stored, float).view()
+            self.numbers.flags.writeable = False
 
     @cached_property
     def values(self) -> pl.Series:

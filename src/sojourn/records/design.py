@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
-from itertools import compress, product
+from itertools import compress, product, starmap
 from math import prod
 from typing import Any, NamedTuple
 
@@ -64,20 +64,30 @@ class Design(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def matrix(self, table: Table, rows: Rows, length: int) -> Floats:
         """The (length, columns) matrix, in Fortran order. No used cell of `rows` may be empty."""
+        return stacked(self.values(table, rows, length), length)
+
+    def values(self, table: Table, rows: Rows, length: int) -> list[np.ndarray]:
+        """The columns of the `matrix`, as numbers or truth values. They may be the table's own."""
         used = sorted({coding for column in self.columns for coding, _ in column})
         mapped: Any = threads.each if length > LONG_TABLE else map
         values = dict(zip(used, mapped(lambda index: _values(self.codings[index], table, rows), used), strict=True))
-        matrix = np.empty((length, len(self.columns)), order="F")
 
         def factor(index: int, part: int) -> Any:
             coding, value = self.codings[index], values[index]
             return value == part if coding.levels else value[:, part] if coding.knots else value
 
-        def fill(position: int) -> None:
-            matrix[:, position] = reduce(np.multiply, [factor(*pair) for pair in self.columns[position]] or [1])
+        def product_of(column: list[tuple[int, int]]) -> Any:
+            return reduce(np.multiply, starmap(factor, column)) if column else np.ones(length, bool)
 
-        list(mapped(fill, range(len(self.columns))))
-        return matrix
+        return list(mapped(product_of, self.columns))
+
+
+def stacked(columns: Sequence[np.ndarray], length: int) -> Floats:
+    """As a (length, columns) matrix in Fortran order."""
+    matrix = np.empty((length, len(columns)), order="F")
+    mapped: Any = threads.each if length > LONG_TABLE else map
+    list(mapped(lambda position: np.copyto(matrix[:, position], columns[position]), range(len(columns))))
+    return matrix
 
 
 class Sighting(NamedTuple):
@@ -93,7 +103,7 @@ class Sighting(NamedTuple):
             return cls(Excerpt.of_all(table, expression.columns, rows), 0)
         column = expression.columns[0]
         if not expression.is_factor and (variable.computed or not (table.is_text(column) or table.is_factor(column))):
-            return cls(None, 0 if variable.computed or table.empty(column).all() else -len(table))
+            return cls(None, 0 if variable.computed or table.is_blank(column) else -len(table))
         excerpt = Excerpt.of_distinct(table, [column], rows_in(column, rows), MAX_LEVELS + 1)
         return cls(excerpt, len(table) if expression.is_factor or table.is_factor(column) else -len(table))
 
@@ -155,10 +165,7 @@ def _coding(variable: Variable, table: Table, rows: Rows) -> Coding:
             raise DataError(f"{table.name}: {variable.text} needs a column that varies. Remove the term.")
         return Coding(variable, knots=(*knots[:1] * 3, *knots, *knots[-1:] * 3))
     codes, levels = table.labels(column)
-    is_used, is_seen = np.zeros(len(codes), bool), np.zeros(len(levels), bool)
-    is_used[rows_in(column, rows)] = True
-    is_seen[codes[is_used]] = True
-    levels = list(compress(levels, is_seen))
+    levels = list(compress(levels, np.bincount(_picked(codes, rows_in(column, rows)) + 1)[1:].tolist()))
     if len(levels) > MAX_LEVELS:
         raise DataError(
             f"{table.name}: {column} has {len(levels):,} different values ({listed(levels, 3)}), and a factor may "
@@ -196,9 +203,10 @@ def _values(coding: Coding, table: Table, rows: Rows) -> np.ndarray:
         known |= {level: i for i, level in enumerate(coding.levels)}
         recoded = np.array([known.get(level, known.get(folded(level), -1)) for level in levels] + [-1], np.int16)
         used = rows_in(column, rows)
-        values = _picked(recoded[codes], used)
-        remedy = f"Use one of {listed(coding.levels)}, or fit again with this level."
-        table.refuse(used[values < 0], column, ", a level that the fit has not seen", remedy)
+        values: np.ndarray = recoded.take(_picked(codes, used))
+        if -1 in recoded[:-1]:
+            remedy = f"Use one of {listed(coding.levels)}, or fit again with this level."
+            table.refuse(used[values < 0], column, ", a level that the fit has not seen", remedy)
         return values
     values = _computed(coding.variable, table, rows)
     if coding.knots is None:
@@ -210,7 +218,7 @@ def _values(coding: Coding, table: Table, rows: Rows) -> np.ndarray:
 
 def _picked(values: np.ndarray, rows: Ints) -> np.ndarray:
     """With no copy, if the rows are the whole table in order."""
-    return values if len(rows) == len(values) > LONG_TABLE and (rows[1:] > rows[:-1]).all() else values[rows]
+    return values if len(rows) == len(values) > 3_000 and (rows[1:] > rows[:-1]).all() else values.take(rows)
 
 
 def _computed(variable: Variable, table: Table, rows: Rows) -> Floats:
@@ -218,10 +226,11 @@ def _computed(variable: Variable, table: Table, rows: Rows) -> Floats:
         remedy = f"Correct it or leave the cell empty; if the column holds categories, write C({column})."
         return _picked(table.numbers(column, remedy), rows_in(column, rows))
 
+    if not variable.computed:
+        return numbers(variable.text)
     with np.errstate(all="ignore"):
         values: Floats = variable.expression.compute(numbers)
-    if variable.computed:
-        column = variable.expression.columns[0]
-        bad = rows_in(column, rows)[~np.isfinite(values)]
-        table.refuse(bad, column, f", so {variable.text} is not a finite number", "Correct it, or change the formula.")
+    column = variable.expression.columns[0]
+    bad = rows_in(column, rows)[~np.isfinite(values)]
+    table.refuse(bad, column, f", so {variable.text} is not a finite number", "Correct it, or change the formula.")
     return values

@@ -54,6 +54,7 @@ class Expression(NamedTuple):
     spline_columns: int = 0
 
 
+@lru_cache(maxsize=1024)
 def column_itself(name: str) -> Expression:
     return Expression((name,), lambda numbers: numbers(name))
 

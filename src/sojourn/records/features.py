@@ -48,10 +48,11 @@ class Features(Scales, ABC):
 
     @staticmethod
     def of(matrix: Any, rows: Ints, rounded: bool = False) -> "Features":
-        """Take `rows` of a dense or sparse matrix. `rounded` allows single precision where the matrix is large."""
+        """Take `rows` of a matrix, dense or sparse, or of a list of columns. `rounded` allows single precision."""
         with np.errstate(invalid="ignore", over="ignore"):
-            features = (Dense if isinstance(matrix, np.ndarray) else Sparse)(matrix, rows, rounded)
-        if len(bad := np.flatnonzero(~np.isfinite(features.deviation + features.mean))):
+            features = (Dense if isinstance(matrix, np.ndarray | list) else Sparse)(matrix, rows, rounded)
+        if len(bad := (~np.isfinite(features.deviation + features.mean)).nonzero()[0]):
+            matrix = np.column_stack(matrix) if isinstance(matrix, list) else matrix
             cells = matrix[:, bad[0]] if isinstance(matrix, np.ndarray) else matrix.tocsc()[:, bad[:1]].toarray()[:, 0]
             row = rows[np.nan_to_num(np.abs(cells[rows]), nan=np.inf).argmax()]
             raise DataError(f"X, row {row}, column {bad[0]} is {cells[row]:g}. Fill it in, or leave the row out.")
@@ -107,42 +108,39 @@ class Features(Scales, ABC):
 
 
 class Dense(Features):
-    def __init__(self, matrix: Floats, rows: Ints, rounded: bool) -> None:
-        length, width = len(rows), matrix.shape[1]
-        sample = np.sort(matrix[rows[:: max(1, length // (12 if width > 1_000 else 100))]], axis=0)
-        middle = sample[len(sample) // 4 : len(sample) - len(sample) // 4]
-        centre = middle[0] + (middle - middle[0]).sum(axis=0) / len(middle)
-        self._bulk = middle[-1] - middle[0]
+    def __init__(self, matrix: Floats | list[np.ndarray], rows: Ints, rounded: bool) -> None:
+        length, width = len(rows), len(matrix) if isinstance(matrix, list) else matrix.shape[1]
+        some = rows[:: max(1, length // (12 if width > 1_000 else 100))]
+        sample = np.array([each.take(some) for each in matrix], float) if isinstance(matrix, list) else matrix[some].T
+        middle = np.sort(sample)[:, len(some) // 4 : len(some) - len(some) // 4]
+        centre = middle[:, 0] + (middle - middle[:, :1]).sum(axis=1) / middle.shape[1]
+        self._bulk = middle[:, -1] - middle[:, 0]
         # Rounding moves a gradient by far less than the solvers' tolerance, and halves the memory that they wait for.
         self.precision = np.float32 if rounded and length * width > 1e6 else np.float64
         self._stored: Any = np.empty((width, length), self.precision)
+        moments = np.empty((width, 4))
+
+        def arrange_columns(part: slice) -> None:
+            for j in range(part.start, part.stop):
+                column = _flat(np.asarray(matrix[j], float))
+                products.arrange(column, 1, 0, rows, centre, (j, j + 1, 0, length), self._stored)
+
+        tasks = self._column_tasks(width, length)
+        total(arrange_columns, tasks) if isinstance(matrix, list) else self._arrange(matrix, rows, centre)
+        total(lambda part: products.moments(self._stored[part], moments[part]), tasks)
+        super().__init__(length, centre, moments.T)
+
+    def _arrange(self, matrix: Floats, rows: Ints, centre: Floats) -> None:
+        width, length = self._stored.shape
         if not (matrix.flags.c_contiguous or matrix.flags.f_contiguous):
             matrix = np.ascontiguousarray(matrix)
-        flat = matrix.ravel(order="K").view()
-        flat.flags.writeable = False  # one compiled signature, whoever owns the matrix
-        strides = (width, 1) if matrix.flags.c_contiguous else (1, len(matrix))
-        tasks = [(slice(0, width), part) for part in slices(length, max(1, _CELLS_A_TASK // max(width, 1)))]
+        flat, (down, across) = _flat(matrix), (width, 1) if matrix.flags.c_contiguous else (1, len(matrix))
+        tasks: list[tuple[int, int, int, int]] = [
+            (0, width, part.start, part.stop) for part in slices(length, max(1, _CELLS_A_TASK // max(width, 1)))
+        ]
         if width > length or not matrix.flags.c_contiguous:
-            tasks = [(part, slice(0, length)) for part in self._column_tasks(width, length)]
-
-        def arrange(task: tuple[slice, slice]) -> None:
-            columns, some = task
-            products.arrange(
-                flat,
-                strides[0],
-                strides[1],
-                rows,
-                centre,
-                columns.start,
-                columns.stop,
-                some.start,
-                some.stop,
-                self._stored,
-            )
-
-        total(arrange, tasks)
-        moments = each(lambda part: products.moments(self._stored[part]), self._column_tasks(width, length))
-        super().__init__(length, centre, np.concatenate(list(moments), axis=1))
+            tasks = [(part.start, part.stop, 0, length) for part in self._column_tasks(width, length)]
+        total(lambda task: products.arrange(flat, down, across, rows, centre, task, self._stored), tasks)
 
     def unscaled(self, terms: Ints, rows: Rows) -> tuple[Floats, Floats]:
         is_whole = isinstance(rows, slice) and count_of(rows) == self.length and len(terms) == self.width
@@ -170,7 +168,7 @@ class Dense(Features):
 
     @cached_property
     def _may_have_outliers(self) -> Bools:
-        has_two_values = self.deviation**2 >= 0.99 * (self.most - self.mean) * (self.mean - self.least)
+        has_two_values = self.deviation**2 >= (1 - 1e-10) * (self.most - self.mean) * (self.mean - self.least)
         return (self.most - self.least > self._bulk * (_OUTLYING_SPREADS / 4)) & ~has_two_values
 
     def gram(self, weights: Floats, terms: Ints, rows: Rows) -> Floats:
@@ -264,6 +262,12 @@ class Sparse(Features):
     def _touching(self, span: slice) -> list[tuple[slice, tuple[Any, Any, Any]]]:
         panels = list(zip(self._spans, self._packed, strict=True))
         return [panel for panel in panels if panel[0].start < span.stop and span.start < panel[0].stop] or panels[:1]
+
+
+def _flat(cells: Floats) -> Floats:
+    flat = cells.ravel(order="K").view()
+    flat.flags.writeable = False  # one compiled signature, whoever owns the cells
+    return flat
 
 
 def _pointers(panel: Any) -> Ints:

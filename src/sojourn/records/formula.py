@@ -34,9 +34,7 @@ def parse_formula(formula: str | Sequence[str] | None, rest: Sequence[str] = ())
     """Expand a formula, or a list of column names, into terms: main effects first. "." stands for `rest`."""
     if formula is None or not isinstance(formula, str):
         return [(Variable(name),) for name in dict.fromkeys(formula or ())]
-    # Plain sums and "." skip formulaic, which is slow to import and takes seconds over thousands of columns.
-    if re.fullmatch(rf"{_NAME}(\+{_NAME})*", formula):
-        return parse_formula([name.strip() for name in formula.split("+")])
+    # "." and plain sums skip formulaic, which is slow to import and takes seconds over thousands of columns.
     if formula.strip() == ".":
         return parse_formula(rest)
     if dotted := re.fullmatch(r"\s*\.\s*([-+].*)", formula, re.DOTALL):
@@ -70,6 +68,8 @@ def _adjusted(terms: list[Term], changes: str) -> list[Term]:
 
 @lru_cache(maxsize=256)
 def _expanded(formula: str) -> tuple[Term, ...]:
+    if re.fullmatch(rf"{_NAME}(\+{_NAME})*", formula):
+        return tuple(parse_formula([name.strip() for name in formula.split("+")]))
     if formula.count("+") > MAX_EXPANDED_TERMS or _most_terms(formula) > MAX_EXPANDED_TERMS:
         raise ModelError(
             f'The formula "{formula[:200]}" could expand to more than {MAX_EXPANDED_TERMS:,} terms. '

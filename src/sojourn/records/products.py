@@ -10,18 +10,17 @@ from sojourn.arrays import Floats, Ints, ones
 from sojourn.engine.kernel import kernel
 
 _STRETCH = 2_048  # rows whose share of a vector fits in the first cache
-NARROW = 24  # columns, up to which BLAS spends longer on arranging a product than on computing it
+_NARROW = 24  # columns, up to which BLAS spends longer on arranging a product than on computing it
 
 
 def gram(columns: Floats, weights: Floats | None = None) -> Floats:
     """columns @ diag(weights) @ columns.T, in the columns' precision. No weight is negative, except by rounding."""
-    if len(columns) <= NARROW and columns.dtype == np.float64:
+    if len(columns) <= _NARROW and columns.dtype == np.float64:
         return _narrow_gram(np.ascontiguousarray(columns), ones(columns.shape[1])[0] if weights is None else weights)
     if weights is not None:
         columns = columns * np.sqrt(np.abs(weights)).astype(columns.dtype)
-    return np.asarray(
-        np.dot(columns, columns.T), float
-    )  # unlike @, dot lets other threads run however small the result
+    # Unlike @, dot lets other threads run however small the result.
+    return np.asarray(np.dot(columns, columns.T), float)
 
 
 @kernel
@@ -68,13 +67,11 @@ def arrange(
     column_stride: int,
     rows: Ints,
     centre: Floats,
-    first_column: int,
-    end_column: int,
-    first: int,
-    end: int,
+    area: tuple[int, int, int, int],
     out: Floats,
 ) -> None:
-    """out[j, i] = matrix[rows[i], j] - centre[j], for i from `first` to `end` and j likewise."""
+    """out[j, i] = matrix[rows[i], j] - centre[j], for j and then i between the bounds in `area`."""
+    first_column, end_column, first, end = area
     stretch = max(end - first, 1) if row_stride == 1 else 64
     for start in range(first, end, stretch):
         chosen = rows[start : min(start + stretch, end)]
@@ -85,9 +82,8 @@ def arrange(
 
 
 @kernel
-def moments(stored: Floats) -> Floats:
-    """Each column's sum, sum of squares, least and greatest value."""
-    out = np.empty((4, len(stored)))
+def moments(stored: Floats, out: Floats) -> None:
+    """Fill a row of `out` with each column's sum, sum of squares, least and greatest value."""
     for j in range(len(stored)):
         column, total, squares = stored[j], 0.0, 0.0
         least = most = column[0]
@@ -96,8 +92,7 @@ def moments(stored: Floats) -> Floats:
             squares += np.float64(column[i]) ** 2
         for i in range(len(column)):
             least, most = column[i] if column[i] < least else least, column[i] if column[i] > most else most
-        out[0, j], out[1, j], out[2, j], out[3, j] = total, squares, least, most
-    return out
+        out[j, 0], out[j, 1], out[j, 2], out[j, 3] = total, squares, least, most
 
 
 @kernel
@@ -134,21 +129,20 @@ def dense_times(stored: Floats, terms: Ints, coef: Floats, constant: float, firs
 @kernel
 def dense_products(stored: Floats, terms: Ints, values: Floats, first: int, squared: bool) -> Floats:
     """sum_i values[i] * stored[terms[j], first + i], for each j."""
-    out = np.empty(len(terms))
-    fours = 0 if squared else len(terms) // 4 * 4
-    for j in range(0, fours, 4):
-        a, b = stored[terms[j], first:], stored[terms[j + 1], first:]
-        c, d = stored[terms[j + 2], first:], stored[terms[j + 3], first:]
-        p = q = r = s = 0.0
-        for i in range(len(values)):
-            p, q, r, s = p + values[i] * a[i], q + values[i] * b[i], r + values[i] * c[i], s + values[i] * d[i]
-        out[j], out[j + 1], out[j + 2], out[j + 3] = p, q, r, s
-    for j in range(fours, len(terms)):
-        a, p = stored[terms[j], first:], 0.0
-        for i in range(len(values)):
-            p += values[i] * a[i] * (a[i] if squared else 1.0)
-        out[j] = p
-    return out
+    out, last = np.zeros(len(terms) + 3), len(terms) - 1
+    stretch = _STRETCH if len(terms) <= _NARROW else max(len(values), 1)
+    for start in range((len(values) - 1) // stretch * stretch, -1, -stretch):  # the cache still has the last rows
+        some, at = values[start : start + stretch], first + start
+        for j in range(0, len(terms), 1 if squared else 4):
+            a, b = stored[terms[j], at:], stored[terms[min(j + 1, last)], at:]
+            c, d = stored[terms[min(j + 2, last)], at:], stored[terms[min(j + 3, last)], at:]
+            p = q = r = s = 0.0
+            for i in range(len(some) * squared):
+                p += some[i] * a[i] * a[i]
+            for i in range(len(some) * (not squared)):
+                p, q, r, s = p + some[i] * a[i], q + some[i] * b[i], r + some[i] * c[i], s + some[i] * d[i]
+            out[j], out[j + 1], out[j + 2], out[j + 3] = out[j] + p, out[j + 1] + q, out[j + 2] + r, out[j + 3] + s
+    return out[: len(terms)]
 
 
 @kernel

@@ -12,10 +12,10 @@ import polars as pl
 from sojourn.arrays import Bools, Ints
 from sojourn.errors import DataError, ModelError, listed, suggestion
 from sojourn.records.cells import condition
-from sojourn.records.design import Coding, Design, learn_design
+from sojourn.records.design import Coding, Design, learn_design, stacked
 from sojourn.records.formula import Formula, Term, columns_of, columns_removed, parse_formula, uses_rest
 from sojourn.records.reading import read_table
-from sojourn.records.table import LONG_TABLE, Table, folded
+from sojourn.records.table import Table, folded
 
 SAMPLE_WEIGHT = "sample_weight"
 _MANY_COLUMNS = 30
@@ -123,23 +123,23 @@ class Covariates:
             return learn_design(self.terms, self.source.table, rows)
         return Design([Coding(term[0]) for term in self.terms], [[(i, 0)] for i in range(len(self.terms))])
 
-    def matrix(self, design: Design | None, rows: Ints) -> tuple[Any, Ints]:
-        """A dense or sparse matrix, and where in it `rows` are. A matrix at hand is not copied."""
+    def values(self, design: Design | None, rows: Ints) -> tuple[Any, Ints]:
+        """A dense or sparse matrix or a list of columns, and where in it `rows` are. What is at hand is not copied."""
         if self.source.is_matrix or design is None:
             return self._plain, rows
-        columns = [[(i, 0)] for i in range(len(design.codings))]
-        if self._plain is not None and design.columns == columns and design.names == self._columns:
-            return self._plain, rows
+        if self._plain is not None:
+            columns = [[(i, 0)] for i in range(len(design.codings))]
+            if design.columns == columns and design.names == self._columns:
+                return self._plain, rows
         places = np.arange(len(rows))
         if len(rows) == len(self.source):  # the table's own order is the quickest to read in
             rows, places = places, rows
-        return design.matrix(self.source.table, rows, len(rows)), places
+        return design.values(self.source.table, rows, len(rows)) or np.empty((len(rows), 0)), places
 
     def _numeric_frame(self) -> Any:
         """Plain columns of numbers with no empty cell are taken in one piece, which matters when there are many."""
         frame, columns = self.source.given, self._columns
-        is_small = len(columns) < _MANY_COLUMNS and len(self.source) <= LONG_TABLE
-        if is_small or not columns or any(len(term) > 1 or term[0].computed for term in self.terms):
+        if len(columns) < _MANY_COLUMNS or any(len(term) > 1 or term[0].computed for term in self.terms):
             return None
         names = self.source.table.columns
         if len(set(names)) < len(names) or not set(columns) <= set(names):
@@ -165,6 +165,13 @@ class Covariates:
                 f'{table.name}: covariates = "." would use {listed(suspects)}, which looks like an identifier. Name it '
                 f'as the subject, or write ". - {suspects[0]}" to leave it out, or ". + {suspects[0]}" to keep it.'
             )
+
+
+def matrix_of(values: Any) -> Any:
+    """What `Covariates.values` gives, as a matrix whose rows can be picked."""
+    if isinstance(values, list):
+        return stacked(values, len(values[0]))
+    return values if isinstance(values, np.ndarray) else values.tocsr()
 
 
 def _names(formula: str, column: str) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.arrays import Bools, Floats, Ints
+from sojourn.arrays import Bools, Floats, Ints, numbered
 from sojourn.engine.kernel import kernel
 from sojourn.errors import DataError, counted, listed
 from sojourn.records.sources import Source
@@ -110,11 +110,21 @@ class Reading(NamedTuple):
 
 def incomplete_rows(source: Source, roles: Roles, empty_cells: Mapping[str, Bools], subject: Ints) -> dict[str, Bools]:
     """By the reason for leaving them out."""
-    empty = {column: source.holding(column).empty(column) for column in roles.columns if column != roles.subject}
-    empty |= {roles.subject: subject < 0} if roles.subject else {}
-    reasons = {f"{column} is empty": cells for column, cells in (empty | dict(empty_cells)).items() if cells.any()}
-    is_void = number_column(source, roles.weights, 1.0) == 0 if roles.weights else np.zeros(len(source), bool)
-    return reasons | {f"{roles.weights} is 0": is_void}
+    empty = {
+        column: cells
+        for role in roles.columns
+        if role != roles.subject
+        for column, cells in source.holding(role).gaps([role]).items()
+    }
+    empty |= {roles.subject: subject < 0} if roles.subject and subject.min(initial=0) < 0 else {}
+    reasons = {f"{column} is empty": cells for column, cells in (empty | dict(empty_cells)).items()}
+    return reasons | (
+        {f"{roles.weights} is 0": number_column(source, roles.weights, 1.0) == 0} if roles.weights else {}
+    )
+
+
+def complete_rows(reasons: Mapping[str, Bools], size: int) -> Ints:
+    return np.flatnonzero(~np.any(list(reasons.values()), axis=0)) if reasons else np.arange(size)
 
 
 def read_spells(
@@ -132,7 +142,7 @@ def read_spells(
         remedy = "Give weights of 0 or more."
         source.holding(roles.weights).refuse(np.flatnonzero(weight < 0), roles.weights, ", which is negative", remedy)
     reasons = incomplete_rows(source, roles, empty_cells, subject)
-    kept = ~np.any(list(reasons.values()), axis=0)
+    kept = complete_rows(reasons, size)
 
     events = flags == 1
     earlier: Ints = np.broadcast_to(0, events.shape)
@@ -140,8 +150,8 @@ def read_spells(
     if is_counted := roles.subject and (ranked or roles.outcomes != "recurrent"):
         earlier, latest = earlier_events(subject, stop, events)
     at_risk = _at_risk(source, roles, events, earlier)
-    rows, entry, stop = merged_times(np.flatnonzero(kept), entry, stop, merges)
-    if (brief := entry >= stop).any():
+    rows, entry, stop = merged_times(kept, entry, stop, merges)
+    if roles.entry and (brief := entry >= stop).any():
         _refuse_instant_events(source, roles, rows[brief & events[:, rows].any(axis=0)])
         reasons[f"{roles.time} equals {roles.entry}"] = brief
         rows, entry, stop = rows[~brief], entry[~brief], stop[~brief]
@@ -150,16 +160,16 @@ def read_spells(
         rows, entry, stop = rows[order], entry[order], stop[order]
 
     def sorted_or(values: np.ndarray, is_given: object) -> np.ndarray:
-        return values[..., rows] if is_given else values[..., : len(rows)]
+        return values.take(rows, axis=-1) if is_given else values[..., : len(rows)]
 
-    has_repeats = subject.max(initial=-1) + 1 < size
+    has_repeats = roles.subject and subject.max(initial=-1) + 1 < size
     subject = subject[rows] if roles.subject else rows
     subject = subject if len(rows) == size else _renumbered(subject)
     spells = Spells(
         rows,
         entry,
         stop,
-        (events & at_risk)[:, rows],
+        (events & at_risk).take(rows, axis=1),
         sorted_or(stratum, roles.strata),
         subject,
         _renumbered(cluster[rows]) if roles.cluster else subject,
@@ -223,8 +233,10 @@ def read_strata(source: Source, columns: Sequence[str]) -> tuple[Ints, list[str]
     for position, column in enumerate(columns):
         own, levels = source.holding(column).labels(column)
         levels = ["", *levels]
-        found, codes = np.unique(codes * np.int64(len(levels)) + own + 1, return_inverse=True)
-        names = [names[code // len(levels)] + ", " * (position > 0) + levels[code % len(levels)] for code in found]
+        found, codes = numbered(codes * np.int64(len(levels)) + own + 1)
+        names = [
+            names[code // len(levels)] + ", " * (position > 0) + levels[code % len(levels)] for code in found.tolist()
+        ]
     return codes.astype(np.int32, copy=False), names
 
 

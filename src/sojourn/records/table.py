@@ -140,6 +140,10 @@ class Table:
         """Which rows are empty, in each of the columns that has such rows."""
         return {column: gaps for column in columns if (gaps := self._read(column).gaps()) is not None}
 
+    def is_blank(self, column: str) -> bool:
+        gaps = self._read(column).gaps()
+        return not len(self) if gaps is None else bool(gaps.all())
+
     def is_text(self, column: str) -> bool:
         """Whether a column has no numbers to give."""
         read = self._read(column)

@@ -4,7 +4,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from sojourn.arrays import Bools, Floats, Ints
-from sojourn.hazards.objective import Position, Section, run_sums
+from sojourn.engine.kernel import kernel
+from sojourn.hazards.objective import Position, Section, firsts_of, run_sums
 from sojourn.hazards.slots.grids import Pieces, accumulated
 from sojourn.hazards.slots.profiles import Additive, SlotProfile
 from sojourn.hazards.slots.smooth import SmoothProfile
@@ -47,20 +48,26 @@ def _knots(baseline: Baseline) -> Ints:
     Neighbouring risk sets differ by one person, so intervals that were exact at every event would give away that
     person's covariates. A fresh fit keeps the same sums as its file, so that the two predict alike.
     """
-    starts, seen = np.asarray(baseline.starts), np.cumsum(baseline.events)
-    gap, between = max(FEWEST_POOLED, seen[-1] // _MOST_KNOTS), []
-    large = seen[starts[1:] - 1] - seen[starts[:-1]] >= 2 * gap
-    for count, end in zip(seen[starts[:-1]][large], seen[starts[1:] - 1][large], strict=True):
-        while (count := seen[slot := seen.searchsorted(count + gap)]) <= end - gap:
-            between.append(slot)
-    return np.unique(np.r_[starts[:-1], starts[1:] - 1, np.array(between, int)])
+    seen = np.cumsum(baseline.events)
+    return _spaced(np.asarray(baseline.starts), seen, max(FEWEST_POOLED, int(seen[-1]) // _MOST_KNOTS))
+
+
+@kernel
+def _spaced(starts: Ints, seen: Ints, gap: int) -> Ints:
+    knots, count = np.empty(2 * len(starts) + seen[-1] // gap, np.int64), 0
+    for stratum in range(len(starts) - 1):
+        first, last = starts[stratum], starts[stratum + 1] - 1
+        for slot in range(first, last + 1):
+            if slot in (first, last) or seen[knots[count - 1]] + gap <= seen[slot] <= seen[last] - gap:
+                knots[count], count = slot, count + 1
+    return knots[:count]
 
 
 def _is_pooled(baseline: Baseline, knots: Ints, stratum_subjects: Ints) -> Bools:
     """Whether the sum from the knot before each knot is over enough people to be kept."""
     people = stratum_subjects[np.searchsorted(baseline.starts, knots, side="right") - 1]
     if baseline.climbs is None:  # only the risk sets of the events enter
-        people = np.minimum(people, np.maximum.reduceat(baseline.at_risk, np.r_[0, knots[:-1] + 1]))
+        people = np.minimum(people, np.maximum.reduceat(baseline.at_risk, firsts_of(knots)))
     return np.asarray(people >= FEWEST_POOLED)
 
 

@@ -15,7 +15,7 @@ from sojourn.hazards.questions.incidence import incidences
 from sojourn.hazards.questions.smoothing import SmoothHazard, default_window, smooth
 from sojourn.hazards.specification import names_in
 from sojourn.records.cells import spelled
-from sojourn.records.sources import Source
+from sojourn.records.sources import Source, matrix_of
 from sojourn.records.spells import number_column, read_strata, read_times
 from sojourn.records.times import checked_times
 from sojourn.results.summary import normal_quantile
@@ -248,8 +248,7 @@ class Predictive(HazardModel):
         covariates = settings._known_covariates(source, state)
         for column, is_empty in covariates.empty_cells().items():
             source.table.refuse(np.flatnonzero(is_empty), column, "", "Fill it in, or leave the row out.")
-        matrix, _ = covariates.matrix(state.design, np.arange(len(source)))
-        matrix = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
+        matrix = matrix_of(covariates.values(state.design, np.arange(len(source)))[0])
         if source.is_matrix and not np.isfinite(sums := np.asarray(matrix.sum(axis=1)).ravel()).all():
             raise DataError(f"X, row {np.isfinite(sums).argmin()} has a cell that is not finite. Fill it in.")
         return matrix

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sojourn.arrays import Floats, Ints
-from sojourn.hazards.objective import Directions, Position, run_sums
-from sojourn.hazards.resident.losses import AalenFitted, Fitted, RowLoss
+from sojourn.engine.threads import slices
+from sojourn.hazards.objective import CELLS_IN_MEMORY, Directions, Position, firsts_of, run_sums
+from sojourn.hazards.resident.losses import AalenFitted, Fitted
 from sojourn.hazards.resident.stretches import in_stretches, suits_stretches
 from sojourn.hazards.slots.grids import add_by_group
 from sojourn.hazards.slots.profiles import Profile, Risks, Sums
+from sojourn.hazards.varying import joined
+from sojourn.records.products import gram
 
 if TYPE_CHECKING:
     from sojourn.hazards.resident.likelihood import Likelihood, Part
@@ -52,7 +56,7 @@ class Fits(Position):
         features, rows = self._likelihood.features, own.blocks[0].rows
         if ends is None or not suits_stretches(fitted, features, rows):
             return self._by_column(own, lambda columns: run_sums(fitted.drift(columns), ends))
-        firsts = np.r_[0, ends[:-1] + 1]
+        firsts = firsts_of(ends)
 
         def pooled(profile: Risks, sums: Sums, some: slice) -> Floats:
             return np.add.reduceat(profile.drift(sums), firsts[some] - firsts[some.start], axis=1)
@@ -66,13 +70,12 @@ class Fits(Position):
 
     def score_products(self, labels: Ints, clustered: bool) -> Floats:
         if clustered:
-            return self._cluster_scores(labels) @ self._cluster_scores(labels).T
+            return gram(self._cluster_scores(labels))
         products = np.zeros((labels.max(initial=-1) + 1,) * 2)
         for part, fitted in self._pairs:
             scores = np.zeros((len(products) + 1, len(part.loss.event_rows)))
             self._add_scores(scores, labels, part, partial(part.loss.contrasts, fitted))
-            scores *= np.sqrt(part.loss.event_weights)
-            products += scores[:-1] @ scores[:-1].T
+            products += gram(scores[:-1], part.loss.event_weights)
         return products
 
     def move_products(self, directions: Sequence[Directions | None], labels: Ints) -> Floats:
@@ -82,16 +85,15 @@ class Fits(Position):
             if own is not None
         ]
         scores = np.vstack([*moves, self._cluster_scores(labels)])
-        return scores @ scores.T
+        return gram(scores)
 
     def contrast_squares(self) -> Floats:
         out = np.zeros((*self._likelihood.shape[:2], len(self.terms)))
         for part, fitted in self._pairs:
-
-            def squares(columns: Floats, loss: RowLoss = part.loss, fitted: Fitted = fitted) -> Floats:
-                return (loss.contrasts(fitted, columns) ** 2 @ loss.event_weights)[:, None]
-
-            out[part.outcome, part.bins] = self._by_column(part, squares).reshape(len(part.bins), -1)
+            groups = slices(len(self.terms), max(1, CELLS_IN_MEMORY // 10 // max(len(part.loss.event_rows), 1)))
+            for block, some in product(part.blocks, groups):
+                contrasts = self._likelihood.mapped(partial(part.loss.contrasts, fitted), part, block, self.terms[some])
+                out[part.outcome, block.bin, some] = contrasts**2 @ part.loss.event_weights
         return out
 
     def _cluster_scores(self, labels: Ints) -> Floats:
@@ -118,4 +120,4 @@ class Fits(Position):
                 out[label] += own
 
     def _by_column(self, part: "Part", linear: Callable[[Floats], Floats]) -> Floats:
-        return np.vstack([self._likelihood.mapped(linear, part, block, self.terms) for block in part.blocks])
+        return joined([self._likelihood.mapped(linear, part, block, self.terms) for block in part.blocks])

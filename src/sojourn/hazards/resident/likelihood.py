@@ -138,7 +138,7 @@ class Likelihood(Objective):
 
     def information(self, part: Part, fitted: Fitted, terms: Ints, blocks: list[Block], floor: float = 0.0) -> Floats:
         rounding = 1e-12 if self.features.precision is np.float64 else 1e-5
-        if len(part.blocks) == 1 and len(terms) * part.loss.length <= _CELLS_A_GROUP:
+        if self._is_small(part, terms):
             columns, factor = self.features.unscaled(terms, blocks[0].rows)
             hessian = information([gram(columns, fitted.weights)], gram(fitted.between(columns)), floor, rounding)
             hessian *= factor * factor[:, None]
@@ -149,17 +149,21 @@ class Likelihood(Objective):
     def mapped(
         self, function: Callable[[Floats], Floats], part: Part, block: Block, terms: Ints, kind: type = np.float64
     ) -> Floats:
-        """Apply a function to the block's covariates, a few columns at a time."""
+        """Apply a linear function to the block's covariates, a few columns at a time."""
+        if self._is_small(part, terms):
+            columns, factor = self.features.unscaled(terms, block.rows)
+            return (function(columns) * factor[:, None]).astype(kind, copy=False)
 
         def work(some: slice) -> Floats:
             return function(block.columns(self.features, terms[some], part.loss.length))
 
         groups = slices(len(terms), max(1, _CELLS_A_GROUP // max(part.loss.length, 1)))
-        if len(groups) == 1:
-            return work(groups[0]).astype(kind, copy=False)
         out: Floats = np.empty((len(terms), work(slice(0, 0)).shape[1]), kind)
         total(lambda some: np.copyto(out[some], work(some)), groups)
         return out
+
+    def _is_small(self, part: Part, terms: Ints) -> bool:
+        return len(part.blocks) == 1 and len(terms) * part.loss.length <= _CELLS_A_GROUP
 
     def _neutral(self, part: Part, terms: Ints) -> Fitted:
         return part.loss.at(np.zeros(part.loss.length) if self.is_additive else self.features.damping(terms, part.rows))

@@ -40,11 +40,11 @@ def in_stretches(
     ends: Ints,
 ) -> Iterator[Found]:
     """Yield work(the stretch's own profile, its sums, its share of `ends`). `ends` are slots where one may end."""
-    loss, profile, last, risk = fitted.loss, fitted.profile, fitted.loss.grid.last, fitted.shares.risk
+    loss, profile, first_rows, risk = fitted.loss, fitted.profile, fitted.loss.grid.first_rows, fitted.shares.risk
     _ = profile.inverse  # cached before threads ask
     shares = slices(len(ends), max(1, len(ends) * max(1_000, _CELLS_A_STRETCH // max(len(terms), 1)) // len(risk)))
-    slot_edges = np.r_[0, [ends[share.stop - 1] + 1 for share in shares]].astype(last.dtype)
-    own_rows = [slice(*pair) for pair in pairwise(np.searchsorted(last, slot_edges).tolist())]
+    slot_edges = np.r_[0, [ends[share.stop - 1] + 1 for share in shares]]
+    own_rows = [slice(*pair) for pair in pairwise(first_rows[slot_edges].tolist())]
 
     def columns(own: slice) -> Floats:
         return features.block(terms, slice(rows.start + own.start, rows.start + own.stop))
@@ -55,8 +55,8 @@ def in_stretches(
     def run(index: int) -> Found:
         slots, own = slice(int(slot_edges[index]), int(slot_edges[index + 1])), own_rows[index]
         values, means = columns(own), np.empty((len(terms), slots.stop - slots.start))
-        starts = np.array([0, means.shape[1]])
-        gather_nested(values, risk[own], last[own] - np.uint32(slots.start), starts, means, slots.start == 0)
+        starts = np.array([-(slots.start > 0), means.shape[1]])
+        gather_nested(values, risk[own], first_rows[slots.start : slots.stop + 1] - own.start, starts, means)
         means += later[index][:, None]
         means *= fitted.shares.inverse[slots]
         within, of_ties = profile.within(slots), None

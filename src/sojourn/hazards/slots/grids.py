@@ -12,6 +12,9 @@ import numpy as np
 
 from sojourn.arrays import Bools, Floats, Ints, ones
 from sojourn.engine.kernel import kernel
+from sojourn.engine.lanes import WIDTH, lane_of, load, store, sums_from
+
+_STRETCH = 1_024  # rows whose running sums stay in the first cache
 
 
 class Stays(NamedTuple):
@@ -78,7 +81,10 @@ class RiskSets(Grid):
         if len(later := (stays.entry >= times.min(initial=np.inf)).nonzero()[0]):
             self.first[later] = locate(self.starts, self.times, stays.stratum[later], stays.entry[later])
             self._late = later[self.times[self.first[later]] > -np.inf]
-        self.is_nested = not every_time and not len(self._late)
+        self.is_nested = not len(self._late)
+        if self.is_nested:
+            self.first_rows = np.bincount(self.last + 1, minlength=len(self) + 1).cumsum()
+            return
         # Where everyone has left, a running sum must be exactly 0, and not what rounding leaves of it.
         self._occupied = np.ones(len(self), bool)
         self._occupied[self.starts[:-1]] = False
@@ -86,9 +92,9 @@ class RiskSets(Grid):
             self._occupied &= self.gather(ones(len(self.last)), ones(len(self.last))[0])[0][0] > 0.5
 
     def gather(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
-        out = np.empty((len(values), len(self)))
+        out, values = np.empty((len(values), len(self))), np.ascontiguousarray(values, float)
         if self.is_nested:
-            gather_nested(values, risk, self.last, self.starts, out, True)
+            gather_nested(values, np.ascontiguousarray(risk), self.first_rows, self.starts, out)
             return out, 1.0
         return out, _gather(values, risk, self.first, self.last, self._late, self._occupied, out)
 
@@ -195,22 +201,30 @@ def add_by_group(values: Floats, rows: Ints, factors: Floats, groups: Ints, out:
 
 
 @kernel
-def gather_nested(values: Floats, risk: Floats, last: Ints, starts: Ints, out: Floats, has_empty: bool) -> None:
-    """With no late entry, a backward pass over the rows fills every slot in which a row stops, for 4 columns."""
-    final = len(values) - 1
-    for j in range(0, len(values), 4):
-        k, m, n, row = min(j + 1, final), min(j + 2, final), min(j + 3, final), len(risk) - 1
-        for stratum in range(len(starts) - 2, -1, -1):
-            p = q = r = s = 0.0
-            while row >= 0 and last[np.uint64(row)] >= starts[stratum]:
-                i = np.uint64(row)
-                p, q = p + values[j, i] * risk[i], q + values[k, i] * risk[i]
-                r, s = r + values[m, i] * risk[i], s + values[n, i] * risk[i]
-                slot, row = last[i], row - 1
-                out[j, slot], out[k, slot], out[m, slot], out[n, slot] = p, q, r, s
-    for j in range(len(values) * has_empty):
-        for empty in starts[:-1]:
-            out[j, empty] = 0.0
+def gather_nested(values: Floats, risk: Floats, first_rows: Ints, starts: Ints, out: Floats) -> None:
+    """With no late entry, slot u holds its stratum's rows from first_rows[u] on. An empty slot at -1 is passed over."""
+    sums = np.empty(_STRETCH + 1)
+    for j in range(len(values)):
+        for stratum in range(len(starts) - 1):
+            empty, slot, running = starts[stratum], starts[stratum + 1] - 1, 0.0
+            end = first_rows[slot + 1]
+            while slot > empty:
+                begin = max(first_rows[empty + 1], end - _STRETCH)
+                column, factors, rows = values[j, begin:end], risk[begin:end], (end - begin) // WIDTH
+                sums[end - begin] = running
+                for i in range(end - begin - 1, rows * WIDTH - 1, -1):
+                    running += column[i] * factors[i]
+                    sums[i] = running
+                for row in range(rows - 1, -1, -1):
+                    own = sums_from(load(column, row) * load(factors, row))
+                    store(sums, row, own + running)
+                    running += lane_of(own, 0)
+                while slot > empty and first_rows[np.uint64(slot)] >= begin:
+                    out[j, np.uint64(slot)] = sums[np.uint64(first_rows[np.uint64(slot)] - begin)]
+                    slot -= 1
+                end = begin
+            if empty >= 0:
+                out[j, empty] = 0.0
 
 
 @kernel

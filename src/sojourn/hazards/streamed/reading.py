@@ -24,7 +24,16 @@ from sojourn.records.large.partitioning import Partitioned
 from sojourn.records.large.portions import Excerpt, numbered
 from sojourn.records.scales import Scales
 from sojourn.records.sources import Covariates, Source
-from sojourn.records.spells import Omissions, Roles, Spells, incomplete_rows, read_spells, read_strata, read_times
+from sojourn.records.spells import (
+    Omissions,
+    Roles,
+    Spells,
+    complete_rows,
+    incomplete_rows,
+    read_spells,
+    read_strata,
+    read_times,
+)
 from sojourn.records.table import Table
 from sojourn.records.times import Merges
 
@@ -90,7 +99,7 @@ class _Survey:
         subject = table.subjects(roles.subject) if roles.subject else everything
         entry, stop = read_times(source, roles)
         reasons = incomplete_rows(source, roles, Covariates(source, self.terms).empty_cells(), subject)
-        kept = np.flatnonzero(~np.any(list(reasons.values()), axis=0))
+        kept = complete_rows(reasons, len(source))
         used = kept[entry[kept] < stop[kept]]
         sightings = [Sighting.of(each, table, used) for each in variables_of(self.terms) if self.learns_design]
         strata = [Excerpt.of_distinct(table, roles.strata, everything)] if roles.strata else []
@@ -134,7 +143,7 @@ class _Reader:
         if (np.diff(spells.stratum) < 0).any():
             spells = spells.take(np.argsort(spells.stratum, kind="stable"))
         spells = Spells(*(np.ascontiguousarray(getattr(spells, field.name)) for field in fields(spells)))
-        features = Features.of(*covariates.matrix(self.design, spells.rows))
+        features = Features.of(*covariates.values(self.design, spells.rows))
         census = Census.of(spells, roles, len(self.strata))
         ids = _as_array(table.ids(roles.subject, spells.first_rows)) if roles.subject else None
         labels = (

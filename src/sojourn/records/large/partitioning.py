@@ -20,7 +20,7 @@ from sojourn.engine.scratch import InMemory
 from sojourn.engine.threads import dealt_out
 from sojourn.errors import DataError
 from sojourn.records.large.regrouping import Plan, distinct_keys, keys_of, shared_out
-from sojourn.records.large.shelves import DaskShelf, Piece, Shelf, TableShelf, pandas_pieces, shelf_of
+from sojourn.records.large.shelves import DaskShelf, Piece, Shelf, TableShelf, is_dask_frame, pandas_pieces, shelf_of
 from sojourn.records.reading import read_table
 from sojourn.records.table import Table
 
@@ -91,7 +91,7 @@ class Partitioned(NamedTuple):
 
 def partitioned(data: Any, needs: Needs, means: Means) -> Partitioned | None:
     """None if the data is best read whole."""
-    if not means.are_given and _is_small_file(data):
+    if not means.are_given and _is_small(data):
         return None
     budget = None if means.memory is None else size_in_bytes(means.memory)
     shelf, is_forced = shelf_of(data, needs.columns), means.client is not None or means.checkpoint is not None
@@ -125,7 +125,9 @@ def partitioned(data: Any, needs: Needs, means: Means) -> Partitioned | None:
     return Partitioned(tables, sample, Room(sample.name, max(room, _LEAST_ROOM_FOR_SUMS)))
 
 
-def _is_small_file(data: Any) -> bool:
+def _is_small(data: Any) -> bool:
+    if hasattr(type(data), "shape") and not is_dask_frame(data):
+        return bool(data.shape[0] < _SURELY_FITS)
     return isinstance(data, str | os.PathLike) and Path(data).is_file() and Path(data).stat().st_size < _SMALL_FILE
 
 
