@@ -13,7 +13,7 @@ from sojourn.engine.threads import each
 from sojourn.hazards.criterion import Criterion
 from sojourn.hazards.objective import Objective
 from sojourn.hazards.questions.metrics import ordered_pairs
-from sojourn.hazards.resident.likelihood import Likelihood, Part
+from sojourn.hazards.resident.likelihood import CELLS_FOR_THREADS, Likelihood, Part
 from sojourn.hazards.varying import Bins, Cell, event_times
 from sojourn.records.design import Design
 from sojourn.records.features import Features
@@ -40,7 +40,9 @@ class Census(NamedTuple):
     def of(cls, spells: Spells, roles: Roles, n_strata: int) -> "Census":
         subjects, irregular = len(spells.subject_weights), 0
         sizes = np.array([subjects])
-        if n_strata > 1:
+        if n_strata > 1 and subjects == len(spells):
+            sizes = np.bincount(spells.stratum, minlength=n_strata)
+        elif n_strata > 1:
             pairs = distinct(spells.stratum * np.int64(subjects) + spells.subject)
             sizes = np.bincount(pairs // subjects, minlength=n_strata)
         if roles.subject:
@@ -151,7 +153,8 @@ class Study(BaseStudy):
     def folds(self, count: int, random_state: int) -> Folds:
         folds = deal_folds(self.census.subjects, count, random_state, balance=self.spells.subject_events)
         sizes = np.bincount(folds, self.spells.subject_weights).astype(float)
-        return Folds(sizes, lambda fold: self.likelihood(folds != fold))
+        is_large = self.whole.size * self.features.width > CELLS_FOR_THREADS
+        return Folds(sizes, lambda fold: self.likelihood(folds != fold), is_large)
 
     def thinned(self, stride: int) -> Self:
         rows = np.arange(0, len(self.spells), stride)

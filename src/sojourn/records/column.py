@@ -129,10 +129,12 @@ class Column:
             places = {word: place for place, word in enumerate(words)}
             codes = np.array([places[word] if word else -1 for word in self.words], np.int32)
             return Labels(codes.take(self.spellings), words)
-        filled = self.values.is_not_null().to_numpy() if self.values.has_nulls() else slice(None)
-        cells = self.values.drop_nulls().to_numpy()
-        levels, found = numbered(cells) if cells.dtype.kind in "iuf" else np.unique(cells, return_inverse=True)
-        codes = np.full(len(self.values), -1, np.int32)
+        if self.numbers is not None and self._is_full:
+            levels, found = numbered(self._cells if isinstance(self._cells, np.ndarray) else self.values.to_numpy())
+            return Labels(found.astype(np.int32), list(map(spelled, levels.tolist())))
+        filled = self.values.is_not_null().to_numpy()
+        levels, found = np.unique(self.values.drop_nulls().to_numpy(), return_inverse=True)
+        codes = np.full(len(filled), -1, np.int32)
         codes[filled] = found
         return Labels(
             codes if self.spellings is None else codes.take(self.spellings), list(map(spelled, levels.tolist()))

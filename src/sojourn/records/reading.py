@@ -7,7 +7,7 @@ import re
 import sys
 import zlib
 from collections.abc import Collection
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -41,7 +41,11 @@ def read_table(data: Any, wanted: Collection[str] = ()) -> Table:
         frame = data.collect() if isinstance(data, pl.LazyFrame) else data.clone()
         return Table("the data", frame.columns, frame.to_series, range(frame.height), frame_kind="polars")
     if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
-        return Table("the data", list(map(str, data.columns.tolist())), partial(_from_pandas, data), data.index)
+        names = list(map(str, keys := data.columns.tolist()))
+        is_named = keys == names and len(set(names)) == len(names)  # a name is found in half the time
+        return Table(
+            "the data", names, lambda i: _from_pandas(data[keys[i]] if is_named else data.iloc[:, i]), data.index
+        )
     raise DataError(f"The data is a {type(data).__name__}. Give a pandas or polars frame, or the path of a file.")
 
 
@@ -56,11 +60,8 @@ def is_text_file(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() not in (*PARQUET, *WORKBOOKS, *PACKAGES, ".gz")
 
 
-def _from_pandas(frame: Any, position: int) -> Cells:
+def _from_pandas(column: Any) -> Cells:
     """Convert one column; polars' own conversion needs pyarrow."""
-    names = frame.columns
-    is_named = names.is_unique and names.nlevels == 1 and isinstance(name := names[position], str)
-    column = frame[name] if is_named else frame.iloc[:, position]  # a name is found in half the time
     dtype = column.dtype
     if dtype.kind in "iufb":
         is_masked = not isinstance(dtype, np.dtype) and column.hasnans

@@ -66,9 +66,9 @@ class HazardRegression(Dosing):
                     )
                     residuals.append(sum(study.whole.mapped(contrasts, part, block, terms) for block in part.blocks))
                     rows.append(part.rows[part.loss.event_rows])
-        events = study.spells.take(np.concatenate(rows))
-        order = np.lexsort((events.rows, events.stop))
-        columns = {"(row)": events.rows[order], "(time)": events.stop[order]}
+        places, times = study.spells.rows[np.concatenate(rows)], study.spells.stop[np.concatenate(rows)]
+        order = np.lexsort((places, times))
+        columns = {"(row)": places[order], "(time)": times[order]}
         return self._frame(columns | dict(zip(study.terms, np.hstack(residuals)[:, order], strict=True)))
 
     def concordance(self, X: Any, y: Any = None, *, event: str | None = None) -> float:

@@ -23,7 +23,7 @@ def proportionality_test(study: Study, state: HazardState, outcome: int, transfo
     assert state.errors is not None
     whole, part, width = study.whole, study.whole.parts[outcome], len(study.terms)
     lost = [position % width for position in state.undetermined if position // width == outcome]
-    terms = np.setdiff1d(state.errors[outcome].terms, lost).astype(int)
+    terms = np.array([term for term in state.errors[outcome].terms if term not in lost], int)
     fitted = whole.fitted(part, np.reshape(state.coefficients, whole.shape), np.arange(width))
     assert isinstance(fitted, CoxFitted)
     loss = part.loss
@@ -45,7 +45,7 @@ def proportionality_test(study: Study, state: HazardState, outcome: int, transfo
     for position, term in enumerate(terms):
         tested.setdefault(stem_of(study.terms[term]), []).append(position)
     groups = [*tested.values(), list(range(len(terms)))]
-    statistics = [score[own] @ np.linalg.pinv(variance[np.ix_(own, own)], 1e-12, True) @ score[own] for own in groups]
+    statistics = [_chi_squared(score.take(own), variance.take(own, 0).take(own, 1)) for own in groups]
     degrees = [len(own) for own in groups]
     return {
         "term": [*tested, "(all)"],
@@ -53,6 +53,14 @@ def proportionality_test(study: Study, state: HazardState, outcome: int, transfo
         "df": degrees,
         "p_value": chdtrc(degrees, statistics),
     }
+
+
+def _chi_squared(score: Floats, variance: Floats) -> float:
+    if len(score) == 1:
+        return float(score[0] ** 2 / variance[0, 0]) if variance[0, 0] > 0 else 0.0
+    sizes, directions = np.linalg.eigh(variance)
+    is_seen = sizes > 1e-12 * sizes[-1]
+    return float((score @ directions)[is_seen] ** 2 @ (1 / sizes[is_seen]))
 
 
 def _transformed(stays: Stays, times: Floats, transform: Transform) -> Floats:
@@ -67,7 +75,7 @@ def _transformed(stays: Stays, times: Floats, transform: Transform) -> Floats:
             stops = np.sort(stays.stop)
             return (stops.searchsorted(times) + stops.searchsorted(times, side="right")) / 2
         case "km":
-            order = np.argsort(stays.stop)
+            order = np.argsort(stays.stop, kind="stable")  # quick on sorted runs
             pooled = Stays._make(field[order] for field in stays)
             grid, events, at_risk = risk_table(
                 pooled._replace(stratum=0 * pooled.stratum, weight=np.ones(len(order))), 1

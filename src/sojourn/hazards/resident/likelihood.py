@@ -22,6 +22,7 @@ from sojourn.records.products import gram
 
 Found = TypeVar("Found")
 
+CELLS_FOR_THREADS = 100_000  # with less work at a time, threads mostly wait for the interpreter
 _CELLS_A_GROUP = 400_000  # of a dense block of columns, which should stay in the cache
 
 
@@ -79,7 +80,8 @@ class Likelihood(Objective):
         return [part.loss.exposure(self.predictor(part, coef, np.arange(self.shape[-1]))) for part in self.parts]
 
     def over_parts(self, work: Callable[[Part], Found]) -> Iterator[Found]:
-        return each(work, self.parts) if self.size > 3_000 * len(self.parts) else map(work, self.parts)
+        is_large = self.size * (self.shape[-1] + 10) > 4 * CELLS_FOR_THREADS * len(self.parts)
+        return each(work, self.parts) if is_large else map(work, self.parts)
 
     def predictor(self, part: Part, coef: Floats, terms: Ints) -> Floats:
         return joined([self.features.times(coef[part.outcome, each.bin], terms, each.rows) for each in part.blocks])
