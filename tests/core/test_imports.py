@@ -7,7 +7,7 @@ import sojourn
 
 # Each may import only from the lines above its own.
 LAYERS = [
-    "arrays catalogue errors",
+    "arrays catalogue errors printable",
     "engine product_limit settings",
     "baselines optimize records",
     "results",

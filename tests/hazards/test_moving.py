@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import sojourn as sj
 from sojourn.hazards.drugs import exposed
-from sojourn.hazards.questions.calibration import risk_groups
+from sojourn.hazards.questions.risk_groups import risk_groups
 
 EXPOSURES = sj.Exposures(FEATURES, **COLUMNS)
 SPLINE_ONLY = sj.Exposures([sj.LagSpline(4)], time="day", dose="mg")

@@ -9,8 +9,8 @@ from hazards.plain import ROLES, spells
 from numpy.testing import assert_allclose
 
 import sojourn as sj
+from sojourn.cli.outputs import write_or_print
 from sojourn.cli.predict import predict
-from sojourn.cli.tables import write_table
 
 
 @pytest.fixture
@@ -52,5 +52,5 @@ def test_a_question_that_does_not_fit_is_refused(saved, with_data, options, mess
 
 
 def test_text_stays_text_in_a_spreadsheet(capsys):
-    write_table(pd.DataFrame({"=name": ["=1+1", "-3", "+", None], "x": [1.5, float("nan"), -2, 0]}), None)
+    write_or_print(pd.DataFrame({"=name": ["=1+1", "-3", "+", None], "x": [1.5, float("nan"), -2, 0]}), None)
     assert capsys.readouterr().out.splitlines() == ["'=name,x", "'=1+1,1.5", "-3,", "+,-2.0", ",0.0"]

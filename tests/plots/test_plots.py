@@ -14,7 +14,7 @@ from plots.fits import LIVER, ODD_NAMES, fitted, liver, pbc, visits
 
 import sojourn as sj
 from sojourn.jump.questions.shares import simulated_shares
-from sojourn.plots.jump import subjects_as_fitted
+from sojourn.jump.questions.subjects import Subjects
 from sojourn.plots.menu import KINDS
 
 OF_JUMPS = "graph transitions baseline states timeline observed_expected"
@@ -151,7 +151,7 @@ def test_simulated_shares_agree_with_exact_ones_under_changing_covariates():
     table.loc[table.index[table.day == 0][::7], "protime"] = np.nan  # rows that the fit leaves out
     model = liver(covariates="protime", baseline=sj.Piecewise(cuts=[5])).fit(table)
     times, outcomes = np.linspace(0, 9, 7), model._outcomes(None)
-    fresh = subjects_as_fitted(model, table).as_at_first_rows()
+    fresh = Subjects.as_fitted(model, model._fit.state, table).as_at_first_rows()
     query = fresh.future(fresh.begins[:, None] + times, looks_back=False)
     exact = fresh.answerer.ask(query, outcomes, lambda each: each.states[:, 1:])[0].mean(axis=0)
     assert simulated_shares(model._fit.state, fresh.cohort, times, outcomes, 0) == pytest.approx(exact, abs=0.015)

@@ -4,7 +4,7 @@ import textwrap
 from dataclasses import dataclass, field
 
 from sojourn.errors import counted
-from sojourn.results.display import printable
+from sojourn.printable import printable
 
 THIN = 10  # events for each parameter, below which estimates are unsteady
 

@@ -18,6 +18,7 @@ from sojourn.cli.report import report
 from sojourn.cli.rows import rows
 from sojourn.cli.simulate import simulate
 from sojourn.errors import FitWarning, SojournError
+from sojourn.printable import printable
 
 app = App(
     name="sojourn", help="Learn event rates from longitudinal records.", version=__version__, help_format="plaintext"
@@ -48,6 +49,5 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _complain(message: object, *_: object, **__: object) -> None:
-    from sojourn.results.display import printable
 
     print(f"sojourn: {printable(str(message))}", file=sys.stderr)

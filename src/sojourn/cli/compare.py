@@ -6,8 +6,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import sojourn
-from sojourn.cli.outputs import check_output
+from sojourn.cli.outputs import check_output, write_or_print
 from sojourn.errors import SojournError
+from sojourn.printable import printable
 
 
 def compare(
@@ -32,8 +33,6 @@ def compare(
     out
         Write to this CSV or Parquet file, rather than print.
     """
-    from sojourn.cli.tables import write_table
-    from sojourn.results.display import printable
 
     if len(files) < 2:
         raise SojournError("Give one or more model files, and then the table.")
@@ -42,6 +41,6 @@ def compare(
     compared = models if len(models) > 1 else models.popitem()[1]
     table = sojourn.compare(compared, files[-1], pieces, folds=folds, random_state=random_state)
     if out:
-        write_table(table, out)
+        write_or_print(table, out)
     else:
         print(printable(table.to_string(index=False, float_format="{:.4f}".format)))

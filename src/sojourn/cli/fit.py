@@ -10,6 +10,7 @@ import sojourn
 from sojourn.cli.means import means
 from sojourn.cli.outputs import check_outputs
 from sojourn.engine.progress import say
+from sojourn.printable import printable
 
 NOT_CONVERGED = 3
 
@@ -50,7 +51,6 @@ def fit(
     checkpoint
         Keep the fit's progress in this file, and resume from it.
     """
-    from sojourn.results.display import printable
 
     check_outputs([out, report, table, checkpoint], model, data)
     fitted = sojourn.read_model(model)

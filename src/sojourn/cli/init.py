@@ -5,7 +5,9 @@ from pathlib import Path
 
 import sojourn
 from sojourn.cli.outputs import check_output
+from sojourn.engine.progress import say
 from sojourn.errors import SojournError
+from sojourn.printable import printable
 
 
 def init(
@@ -32,10 +34,8 @@ def init(
     event
         The column that says whether follow-up ended in an event. Naming it asks for a Cox model.
     """
-    from sojourn.engine.progress import say
     from sojourn.records.reading import STANDARD_INPUT, file_and_sheet
-    from sojourn.results.display import printable
-    from sojourn.results.saved import replacing
+    from sojourn.results.replacing import replacing
 
     stem = "model" if str(data) == STANDARD_INPUT else Path(file_and_sheet(data)[0].name.removesuffix(".gz")).stem
     out = out or Path(f"{stem}.toml")

@@ -1,8 +1,11 @@
-"""Checks on where a command will write, made before the work begins."""
+"""Where a command writes. That is checked before the work begins."""
 
+import sys
 from pathlib import Path
+from typing import Any
 
 from sojourn.errors import SojournError
+from sojourn.printable import printable
 
 
 def check_output(path: Path | None, *inputs: Path | None) -> None:
@@ -23,3 +26,13 @@ def check_outputs(paths: list[Path | None], *inputs: Path | None) -> None:
         check_output(path, *inputs)
         if path.resolve() in map(Path.resolve, wanted[:place]):
             raise SojournError(f"{path} is named for two outputs, so one would be lost. Give each its own file.")
+
+
+def write_or_print(frame: Any, out: Path | None) -> None:
+    """Write a frame to a file or, with none, as CSV to standard output."""
+    from sojourn.results import export
+
+    if out is not None:
+        export.write_table(frame, out)
+    else:
+        sys.stdout.write(printable(export.as_csv(frame)) if sys.stdout.isatty() else export.as_csv(frame))

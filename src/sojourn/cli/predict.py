@@ -8,8 +8,7 @@ from cyclopts import Parameter
 
 import sojourn
 from sojourn.cli.means import means
-from sojourn.cli.outputs import check_output
-from sojourn.cli.tables import write_table
+from sojourn.cli.outputs import check_output, write_or_print
 from sojourn.errors import ModelError, listed
 
 Numbers = Annotated[list[float] | None, Parameter(consume_multiple=True, negative=())]
@@ -102,7 +101,7 @@ def predict(
     elif memory or scheduler:
         raise ModelError("--memory and --scheduler need a table of subjects, and --out with a Parquet file.")
     else:
-        write_table(method(*arguments, **options), out)
+        write_or_print(method(*arguments, **options), out)
     return 0
 
 

@@ -3,10 +3,10 @@
 import warnings
 from pathlib import Path
 
-from sojourn.cli.outputs import check_output
-from sojourn.cli.tables import write_table
+from sojourn.cli.outputs import check_output, write_or_print
 from sojourn.engine.progress import say
 from sojourn.errors import FitWarning
+from sojourn.printable import printable
 
 
 def rows(
@@ -59,7 +59,6 @@ def rows(
     """
     from sojourn.records.follow_up import build_rows
     from sojourn.records.reading import read_table
-    from sojourn.results.display import printable
 
     check_output(out, subjects, measurements, events)
     people = read_table(subjects, [subject, end])
@@ -79,6 +78,6 @@ def rows(
             terminal=terminal,
             day_first=day_first,
         )
-    write_table(frame, out)
+    write_or_print(frame, out)
     say(printable(f"Wrote {len(frame):,} rows to {out}."))
     return 0

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import sojourn
-from sojourn.cli.outputs import check_output
+from sojourn.cli.outputs import check_output, write_or_print
 from sojourn.errors import ModelError
 
 
@@ -37,11 +37,10 @@ def simulate(
     out
         Write to this CSV or Parquet file, rather than print.
     """
-    from sojourn.cli.tables import write_table
 
     check_output(out, fit, Path(subjects))
     model = sojourn.load(fit)
     if not hasattr(model, "simulate"):
         raise ModelError(f"{fit} holds a {type(model).__name__}, and only a JumpProcess can be simulated.")
     who = int(subjects) if subjects.isdecimal() else subjects
-    write_table(model.simulate(who, times, paths=paths, random_state=random_state), out)
+    write_or_print(model.simulate(who, times, paths=paths, random_state=random_state), out)

@@ -5,7 +5,7 @@ import re
 import textwrap
 from typing import Any
 
-from sojourn.results.display import printable
+from sojourn.printable import printable
 
 _WIDTH = 100
 

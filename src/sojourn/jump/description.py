@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, fields
 from typing import Literal
 
 from sojourn.baselines.kinds import AnyBaseline
+from sojourn.baselines.piecewise import Piecewise
 from sojourn.errors import ModelError
 from sojourn.jump.component import Component
 from sojourn.jump.constraints import Fixed, Shared
@@ -49,6 +50,9 @@ class Description:
             raise ModelError('A single chain has no parents to learn. Remove parents = "auto".')
         if self.chain and self.measured_at_death:
             raise ModelError("A single chain cannot use values measured at death. Unset `measured_at_death`.")
+
+    def _baseline_of(self, component: Component) -> AnyBaseline:
+        return component.baseline or self.baseline or Piecewise()
 
     @property
     def _description(self) -> "Description":

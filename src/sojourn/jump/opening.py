@@ -43,7 +43,7 @@ def _row_bytes(model: Description, sample: Table) -> float:
     terms = [tuple(each for each in term if each.text not in names) for term in _terms(model)]
     width = 1 + width_in(list(filter(None, terms)), sample)
     rows = len(sample) / (sample.subjects(model.subject).max() + 1 or 1) if model.subject in sample else 1
-    cuts = max(_cuts(each.baseline or model.baseline or Piecewise()) for each in model.components) if names else 0
+    cuts = max(_cuts(model._baseline_of(each)) for each in model.components) if names else 0
     steps = (1 + cuts / max(rows, 3)) * (40 + 4 * len(names)) + 8 * width
     is_validated = model._learners or (model.penalty and model.penalty.strength == "cv")
     copies = 1 + bool(is_validated) * (model.penalty.folds if model.penalty else _USUAL_FOLDS)

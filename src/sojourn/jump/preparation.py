@@ -16,11 +16,12 @@ from sojourn.jump.component import Component
 from sojourn.jump.description import Description
 from sojourn.jump.graph import Graph
 from sojourn.jump.opening import opened
+from sojourn.jump.outline import Outline
 from sojourn.jump.population import Party, Population
 from sojourn.jump.possible import Pairs, check_possible
 from sojourn.jump.product import Product
 from sojourn.jump.rates import Rates
-from sojourn.jump.survey import Outline, rates_for
+from sojourn.jump.survey import rates_for
 from sojourn.jump.visits import NoUsableRows, Visits, omission_notes, read_visits
 from sojourn.records.folds import Roster
 from sojourn.records.large.partitioning import Partitioned
@@ -96,7 +97,7 @@ def prepare_like(model: Description, rates: Rates, data: Any) -> Prepared:
     return _prepared(model, rates, *Reader.like(model, rates).everywhere(data.tables), data)
 
 
-def cohort_of(rates: Rates, visits: Visits, weights_column: str | None = None) -> tuple[Cohort, tuple[Pairs, ...]]:
+def cohort_of(rates: Rates, visits: Visits, weights_column: str | None) -> tuple[Cohort, tuple[Pairs, ...]]:
     for baseline, _, _ in rates.families:
         early, name = visits.rows[visits.time < baseline.earliest], type(baseline).__name__
         visits.table.refuse(

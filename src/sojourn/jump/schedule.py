@@ -12,7 +12,7 @@ from sojourn.jump.graph import BLANK, Graph
 from sojourn.jump.visits import Roles, Visits, read_visits
 from sojourn.records.reading import read_table
 from sojourn.records.table import Table
-from sojourn.records.times import checked_times as given_times
+from sojourn.records.times import checked_times
 
 
 def read_subjects(data: Any, graph: Graph, roles: Roles, covariates: list[str]) -> Visits:
@@ -35,9 +35,9 @@ def read_subjects(data: Any, graph: Graph, roles: Roles, covariates: list[str]) 
     return visits
 
 
-def checked_times(times: Any) -> Floats:
-    """In order, and each once."""
-    return np.unique(given_times(times))
+def distinct_times(times: Any) -> Floats:
+    """In order."""
+    return np.unique(checked_times(times))
 
 
 def with_times(visits: Visits, times: Floats) -> tuple[Visits, Bools]:

@@ -12,9 +12,9 @@ from sojourn.jump.grid import cumulative_table
 from sojourn.jump.network import Network, network
 from sojourn.jump.paths import AT_ROW, MAX_JUMPS, Lines, Plan, draw_paths
 from sojourn.jump.rates import Rates
-from sojourn.jump.schedule import checked_times, with_times
+from sojourn.jump.schedule import distinct_times, with_times
 from sojourn.jump.visits import Visits
-from sojourn.records.table import Labels
+from sojourn.records.column import Labels
 
 _SUBJECTS_A_TASK = 8_192
 
@@ -26,7 +26,7 @@ def simulate(
     graph, source = rates.graph, generator(random_state)
     visits, is_visit = rates.product.combined(visits) if rates.product else visits, np.ones(len(visits), bool)
     if times is not None:
-        times = checked_times(times)
+        times = distinct_times(times)
         visits, is_visit = with_times(visits.where(visits.is_first | (visits.time <= times[-1])), times)
         is_visit |= visits.is_first
     if visits.is_first.all():

@@ -1,11 +1,10 @@
-"""What the whole cohort settles before a fit: states, cuts, levels and scalings."""
+"""What the whole cohort settles before a fit: cuts, levels and scalings."""
 
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from sojourn.arrays import Bools, Floats
 from sojourn.baselines.kinds import AnyBaseline
@@ -14,79 +13,25 @@ from sojourn.engine.partitions import Local, Partitions
 from sojourn.errors import DataError, ModelError
 from sojourn.jump import evidence
 from sojourn.jump.blueprint import Blueprint
-from sojourn.jump.codes import with_states
-from sojourn.jump.component import Component
 from sojourn.jump.description import Description
-from sojourn.jump.effects import constrained, covariate_variables, lay_effects, transition_terms
-from sojourn.jump.exact.blocks import refuse_large, split
-from sojourn.jump.graph import BLANK, Graph, check_names
-from sojourn.jump.product import Product
-from sojourn.jump.rates import MAX_PARAMETERS, Rates
+from sojourn.jump.effects import constrained, lay_effects
+from sojourn.jump.graph import BLANK, Graph
+from sojourn.jump.outline import Outline
+from sojourn.jump.rates import Rates
 from sojourn.jump.schedule import read_subjects
 from sojourn.jump.visits import Visits
 from sojourn.records.design import Design, Sighting, coding_of
-from sojourn.records.formula import Term, Variable, columns_of
-from sojourn.records.large.partitioning import Partitioned
-from sojourn.records.large.portions import Excerpt
+from sojourn.records.formula import Variable
 from sojourn.records.scales import Typical
 from sojourn.records.table import Table
 
 _MOST_JUMPS_A_GAP = 1e8  # a rate that would give more in the mean time between rows counts as infinite
 _SAMPLE_ROWS, _SAMPLE_SUBJECTS = 4_000, 200  # that set the covariates' scales
-_MOST_SPELLINGS = 10_000
-
-
-class Outline(NamedTuple):
-    """A model before it has met the rows."""
-
-    components: list[Component]
-    graph: Graph
-    terms: list[list[Term]]
-    parts: list[Component]
-
-    @classmethod
-    def of(cls, model: Description, components: list[Component]) -> "Outline":
-        parts = components if model.chain else []
-        if model.chain:
-            components = [Product(parts).component(model.chain == "simultaneous jumps")]
-        graph = Graph(components)
-        if (count := len(graph.transitions)) > MAX_PARAMETERS:
-            raise ModelError(
-                f"The model has {count:,} transitions, and may have {MAX_PARAMETERS:,} parameters. "
-                "List the `transitions` that can happen."
-            )
-        return cls(components, graph, transition_terms(components, graph, model.covariates), parts)
-
-    @classmethod
-    def in_data(cls, model: Description, data: Partitioned) -> "Outline":
-        """With the states that the data has. Parents to be learned start as all the other components."""
-        names = [each.name for each in model.components]
-        others = {name: [other for other in names if other != name] for name in model._learners}
-        components = [replace(each, parents=others.get(each.name, each.parents)) for each in model.components]
-        check_names(components)
-        data.sample.require(model._columns)
-        unlisted = [each.name for each in components if each.states is None and not each.thresholds]
-        excerpts = data.tables.total(partial(_distinct_cells, unlisted)) if unlisted else ()
-        tables = {name: Excerpt.joined(own).table for name, own in zip(unlisted, excerpts, strict=True)}
-        outline = cls.of(model, [with_states(each, tables.get(each.name, data.sample)) for each in components])
-        if model.inference == "exact":  # at best, the rows give the path of every component that is fully timed
-            graph = outline.graph
-            for members in split(graph, [i for i, node in enumerate(graph.nodes) if node.fully_timed]):
-                refuse_large(graph, members.hidden)
-        return outline
-
-    @property
-    def variables(self) -> list[Variable]:
-        return covariate_variables(self.terms, self.graph)
-
-    @property
-    def covariates(self) -> list[str]:
-        return columns_of([(each,) for each in self.variables])
 
 
 def rates_for(model: Description, outline: Outline, visits: Partitions[Visits], name: str) -> Rates:
     """`name` is the table's."""
-    needs = [(each.baseline or model.baseline or Piecewise()).needs_events for each in outline.components]
+    needs = [model._baseline_of(each).needs_events for each in outline.components]
     # The model's baseline is cut by everyone's changes, and a component's own by its own.
     shares_cuts = any(need and not each.baseline for need, each in zip(needs, outline.components, strict=True))
     seen = visits.total(partial(_look, outline.graph, [need or shares_cuts for need in needs]))
@@ -111,7 +56,7 @@ def rates_for(model: Description, outline: Outline, visits: Partitions[Visits], 
 
 def unfitted_rates(model: Description, data: object) -> tuple[Rates, str]:
     """Rates for parameters that the user will state, and the kind of frame to give back."""
-    baselines = [each.baseline or model.baseline or Piecewise() for each in model.components]
+    baselines = [model._baseline_of(each) for each in model.components]
     is_open = any(each.needs_events for each in baselines)
     if is_open or model._learners or any(each.states is None for each in model.components):
         raise ModelError(
@@ -119,7 +64,7 @@ def unfitted_rates(model: Description, data: object) -> tuple[Rates, str]:
         )
     outline = Outline.of(model, list(model.components))
     visits = read_subjects(1 if data is None else data, outline.graph, model._roles, outline.covariates)
-    fixed = [(each.baseline or model.baseline or Piecewise()).fixed(np.empty(0), 0, 2) for each in outline.components]
+    fixed = [model._baseline_of(each).fixed(np.empty(0), 0, 2) for each in outline.components]
     starts = tuple(evidence.Starts(np.zeros(len(node.states), int), 0) for node in outline.graph.nodes)
     examples = _Rows(visits.table, visits.sources, np.ones(len(visits), bool))
     return _rates(model, outline, Local.of(examples), fixed, starts, 500.0), visits.table.frame_kind
@@ -142,10 +87,6 @@ class _Rows(NamedTuple):
     table: Table
     sources: dict[str, np.ndarray]
     is_sampled: Bools
-
-
-def _distinct_cells(columns: list[str], table: Table) -> tuple[list[Excerpt], ...]:
-    return tuple([Excerpt.of_distinct(table, [name], np.arange(len(table)), _MOST_SPELLINGS)] for name in columns)
 
 
 def _look(graph: Graph, needs_changes: list[bool], visits: Visits) -> _Seen:

@@ -11,7 +11,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from sojourn.errors import ModelError, suggestion
-from sojourn.results.display import printable
+from sojourn.printable import printable
 
 Item = TypeVar("Item")
 Size = tuple[float, float]  # in inches

@@ -9,7 +9,6 @@ from sojourn.arrays import Floats
 from sojourn.errors import DataError, ModelError, counted
 from sojourn.jump.cohort import Cohort
 from sojourn.jump.exact.blocks import joint_states
-from sojourn.jump.preparation import Reader
 from sojourn.jump.process import JumpProcess
 from sojourn.jump.questions.answering import Answerer
 from sojourn.jump.questions.checks import observed_shares
@@ -25,7 +24,6 @@ from sojourn.plots.effects import short
 from sojourn.plots.network import Arrow, draw_network
 from sojourn.plots.timeline import Lane, draw_timeline
 from sojourn.records.cells import spelled
-from sojourn.records.reading import read_table
 
 _MOST_EXACT_STATES = 128  # beyond which drawn paths are as good as a picture needs, and much quicker
 _MOST_LINES = 4  # of a component's transitions, before each state gets its own panel
@@ -97,7 +95,7 @@ def states(canvas: Canvas, model: JumpProcess, data: Any, component: Any, until:
 def observed_expected(canvas: Canvas, model: JumpProcess, data: Any, component: Any) -> None:
     settings, outcomes = model._fit.settings, _outcomes(canvas, model._fit.state, component)
     with model._working():
-        subjects = subjects_as_fitted(model, data)
+        subjects = Subjects.as_fitted(settings, model._fit.state, data)
         if not (longest := np.quantile(subjects.ends - subjects.begins, 0.9)) > 0:
             raise DataError("Hardly any subject is seen twice in this table, so there is nothing to compare with.")
         times = np.linspace(0, longest, 31)
@@ -112,7 +110,7 @@ def timeline(canvas: Canvas, model: JumpProcess, data: Any, subject: Any, compon
     graph, indices = state.rates.graph, _components(state, component)
     outcomes = Outcomes(graph, [[index] for index in indices])
     with model._working():
-        name, who = _one_of(subjects_as_fitted(model, data), subject)
+        name, who = _one_of(Subjects.as_fitted(settings, state, data), subject)
         visits, (begin,), (end,) = who.visits, who.begins, who.ends
         if end == begin:
             raise DataError(f'Subject "{name}" is seen at one time only, so has no timeline. Choose another.')
@@ -133,13 +131,6 @@ def timeline(canvas: Canvas, model: JumpProcess, data: Any, subject: Any, compon
         lanes.append(Lane(node.name, node.states[value], line.y, *marks))
     lanes.sort(key=lambda lane: [node.name for node in graph.nodes].index(lane.component))
     draw_timeline(canvas, lanes, times, f"Subject {name}", settings.time)
-
-
-def subjects_as_fitted(model: JumpProcess, data: Any) -> Subjects:
-    """Rows that a fit would leave out are left out, where a question would refuse them."""
-    settings, state = model._fit.settings, model._fit.state
-    visits = Reader.like(settings, state.rates).visits(read_table(data, settings._columns))
-    return Subjects(Answerer(state, settings.inference, settings.random_state), visits, settings.weights)
 
 
 def _is_large(state: JumpState) -> bool:

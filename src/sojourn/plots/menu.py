@@ -6,9 +6,13 @@ from typing import Any
 from sojourn.errors import ModelError, listed, suggestion
 from sojourn.hazards.questions.checks import HazardRegression
 from sojourn.jump.process import JumpProcess
-from sojourn.plots import effects, hazards, jump, network, tuning
+from sojourn.plots import hazards, jump, network, tuning
 from sojourn.plots.canvas import Canvas
 from sojourn.plots.data import for_checks, for_subject
+from sojourn.plots.effect_map import effect_map
+from sojourn.plots.effects import effects_of
+from sojourn.plots.forest import forest
+from sojourn.plots.varying import varying
 from sojourn.results.summary import title_of
 
 Names = str | Sequence[str] | None
@@ -53,7 +57,7 @@ class Plots:
         canvas = self._begin("graph", ax)
         if len(self._fit.state.rates.graph.nodes) == 1:
             return self.transitions(component, ax=ax)
-        network.influence_graph(canvas, self._fit.state, effects.effects_of(self._fit.result, level), component, level)
+        network.influence_graph(canvas, self._fit.state, effects_of(self._fit.result, level), component, level)
         return canvas.finished()
 
     def transitions(self, component: Names = None, *, ax: Any = None) -> Any:
@@ -66,20 +70,20 @@ class Plots:
     ) -> Any:
         """Hazard ratios with their intervals, by transition or outcome. In additive models, differences in rate."""
         canvas, result = self._begin("forest", ax), self._fit.result
-        effects.forest(canvas, effects.effects_of(result, level, terms, component, event), result.multiplicative, level)
+        forest(canvas, effects_of(result, level, terms, component, event), result.multiplicative, level)
         return canvas.finished()
 
     def effect_map(self, terms: Names = None, *, component: Names = None, event: Names = None, ax: Any = None) -> Any:
         """A heat map of the terms against the outcomes, the transitions, or the bins of effects that vary."""
         canvas, result = self._begin("effect_map", ax), self._fit.result
-        effects.effect_map(canvas, effects.effects_of(result, 0.95, terms, component, event), result.multiplicative)
+        effect_map(canvas, effects_of(result, 0.95, terms, component, event), result.multiplicative)
         return canvas.finished()
 
     def varying(self, terms: Names = None, *, event: Names = None, level: float = 0.95, ax: Any = None) -> Any:
         """Each effect against time, beta(t), or against the rank of a subject's event."""
         canvas, result, model = self._begin("varying", ax), self._fit.result, self._model
-        rows = effects.effects_of(result, level, terms, event=event)
-        effects.varying(canvas, rows, result.multiplicative, level, hazards.span(model), hazards.time_name(model))
+        rows = effects_of(result, level, terms, event=event)
+        varying(canvas, rows, result.multiplicative, level, hazards.span(model), hazards.time_name(model))
         return canvas.finished()
 
     def lags(self, drug: Names = None, *, event: Names = None, level: float = 0.95, ax: Any = None) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from sojourn.records.table import Labels
+from sojourn.records.column import Labels
 
 
 def frame_of(columns: Mapping[str, Any], kind: str) -> Any:

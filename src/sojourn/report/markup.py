@@ -9,7 +9,7 @@ from html import escape
 import matplotlib
 from matplotlib.figure import Figure
 
-from sojourn.results.display import printable
+from sojourn.printable import printable
 
 _PIXELS_AN_INCH = 96
 _LEAST_SCALE = 0.62  # of a picture, below which its text is too small to read

@@ -18,15 +18,14 @@ from msgspec import structs
 from sojourn import __version__
 from sojourn.hazards.questions.checks import HazardRegression
 from sojourn.jump.process import JumpProcess
-from sojourn.plots.data import for_checks
-from sojourn.plots.jump import subjects_as_fitted
 from sojourn.records.frames import frame_of
 from sojourn.report import figures
+from sojourn.report.checks import checks
 from sojourn.report.markup import Html, embedded, facts, tag, wide
 from sojourn.results.display import counts_of, details_of, html_table, layout_of
 from sojourn.results.export import as_csv
+from sojourn.results.replacing import replacing
 from sojourn.results.result import Result
-from sojourn.results.saved import replacing
 from sojourn.results.summary import cautions, summary_rows
 from sojourn.settings import plain
 
@@ -48,7 +47,7 @@ def write_report(model: Any, path: str | os.PathLike[str], data: Any, y: Any) ->
 
 
 def _page(model: Any, given: tuple[Any, ...]) -> str:
-    shared, checks = _fit_to_share(model), _checks(model, given)  # the checks first, since the data may be at fault
+    shared, checked = _fit_to_share(model), checks(model, given)  # the checks first, since the data may be at fault
     result, title = shared._fit.result, _NAMES.get(name := type(model).__name__, name)
     sections = {
         "Cautions": _cautions(result),
@@ -56,7 +55,7 @@ def _page(model: Any, given: tuple[Any, ...]) -> str:
         "Model": _model(shared),
         "Estimates": _estimates(result),
         "Plots": figures.plots(shared),
-        "Checks of fit": checks,
+        "Checks of fit": checked,
         "Versions": _versions(),
     }
     anchors = {name: name.split()[0].lower() for name, content in sections.items() if content}
@@ -148,20 +147,6 @@ def _estimates(result: Result) -> list[Html]:
     frame: pl.DataFrame = frame_of(summary_rows(result, 0.95), "polars")
     link = tag("a", "Download as CSV", download="estimates.csv", href=embedded("text/csv", as_csv(frame).encode()))
     return [tag("p", meaning), wide(Html(html_table(layout))), tag("p", *layout.zeros, " ", link)]
-
-
-def _checks(model: Any, given: tuple[Any, ...]) -> list[Html]:
-    if "observed_expected" not in model.plot.kinds:
-        return []
-    if not (arguments := given or model._fit.data.arguments):
-        how = tag("code", "fit.report(path, data)"), " or ", tag("code", "sojourn report FIT DATA")
-        return [tag("p", "These need the data, which were not at hand. Add them with ", *how, ".")]
-    with model._working():
-        data = for_checks(model, *arguments)
-        if given:  # a table that does not suit the model is the user's to put right, not a gap in the page
-            subjects_as_fitted(model, data.X) if isinstance(model, JumpProcess) else model._study_of(*data[:2])
-    source = "a table that was given for this report" if given else "the data of the fit"
-    return [tag("p", f"On {source}. {data.remark}".strip()), *figures.checks(model, data)]
 
 
 def _versions() -> list[Html]:

@@ -5,6 +5,7 @@ from html import escape
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from sojourn.printable import printable
 from sojourn.results.result import Result, Row
 from sojourn.results.summary import cautions, label_of, parameter_rows, title_of
 
@@ -60,11 +61,6 @@ def html_table(layout: Layout) -> str:
             cells = "".join(f"<td>{escape(cell)}</td>" for cell in line.cells)
             rows.append(f"<td {left}>{escape(line.label)}</td>{cells}<td {left}>{escape(line.note)}</td>")
     return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that names from a table cannot steer the terminal."""
-    return "".join(mark if mark.isprintable() or mark == "\n" else repr(mark)[1:-1] for mark in text)
 
 
 def counts_of(result: Result) -> str:

@@ -13,7 +13,7 @@ import polars as pl
 
 from sojourn.errors import SojournError
 from sojourn.records.formats.parquet import PARQUET
-from sojourn.results.saved import replacing
+from sojourn.results.replacing import replacing
 
 _FORMULA = r"^\s*[=@+\-](?s:.)"  # what a spreadsheet would run, unless it is a number
 _UNWRITTEN = (".xls", ".xlsm", ".ods", ".dta", ".sav", ".sas7bdat", ".xpt", ".zip", ".zst")

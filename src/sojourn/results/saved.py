@@ -1,16 +1,13 @@
 """The saved form of a fit: versioned JSON. `docs/saved-fits.md` describes it."""
 
 import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from polars.exceptions import ComputeError
 
-from sojourn.errors import ModelError, SojournError
+from sojourn.errors import ModelError
+from sojourn.results.replacing import replacing
 from sojourn.results.result import MEASURES, Result, Row
 
 FORMAT = "sojourn-fit"
@@ -62,26 +59,6 @@ def read_fit(path: Path) -> SavedFit:
         return fit
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
         raise ModelError(f"this is not a whole saved fit ({error}). Restore it, or fit the model again.") from None
-
-
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a draft to write. It takes the place of `path` once it is whole and on disk."""
-    target = Path(path).resolve()
-    try:
-        if target.exists() and not target.is_file():
-            raise SojournError(f"{path} is not an ordinary file. Give the path of a file to write.")
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".sojourn-") as folder:
-            draft = Path(folder, target.name)
-            yield draft
-            with draft.open("r+b") as written:
-                os.fsync(written.fileno())
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            draft.replace(target)
-    except (OSError, ComputeError) as error:  # polars raises the second for a Parquet file
-        cause = getattr(error, "strerror", None) or error
-        raise SojournError(f"{path} cannot be written: {cause}. Nothing was changed; check the folder.") from None
 
 
 def _is_whole(table: str, row: Row) -> bool:

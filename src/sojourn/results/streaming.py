@@ -15,7 +15,7 @@ from sojourn.records.formats.parquet import PARQUET
 from sojourn.records.large.partitioning import Means, Needs, partitioned
 from sojourn.records.table import Table
 from sojourn.results.export import as_polars, write_table
-from sojourn.results.saved import replacing
+from sojourn.results.replacing import replacing
 
 _TRIAL_ROWS = 20
 _WORKING_COPIES = 6  # of an answer, while it is made and written

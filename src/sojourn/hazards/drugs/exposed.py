@@ -20,7 +20,8 @@ from sojourn.hazards.study import Study
 from sojourn.records.features import Features
 from sojourn.records.scales import Scales
 from sojourn.records.sources import Source
-from sojourn.records.spells import TIME_TOLERANCE, Spells
+from sojourn.records.spells import Spells
+from sojourn.records.times import TIME_TOLERANCE
 
 # Cutting rows at the event times is the quicker way if that makes few pieces, in all or for each change of a dose.
 _FEW_PIECES = 30_000

@@ -10,7 +10,7 @@ from sojourn.arrays import Floats, Ints, distinct
 from sojourn.engine.threads import each
 from sojourn.errors import ModelError
 from sojourn.hazards.drugs.doses import Signal
-from sojourn.records.spells import TIME_TOLERANCE
+from sojourn.records.times import TIME_TOLERANCE
 
 MAX_PIECES_OF_ROWS = 30_000_000
 

@@ -9,9 +9,9 @@ import numpy as np
 from sojourn.arrays import Floats
 from sojourn.engine.threads import add
 from sojourn.errors import DataError, ModelError
-from sojourn.hazards.drugs.dosing import Dosing
 from sojourn.hazards.opening import needs_of
 from sojourn.hazards.questions.accumulation import Histories
+from sojourn.hazards.questions.dosing import Dosing
 from sojourn.hazards.questions.metrics import brier_scores
 from sojourn.hazards.study import Study
 from sojourn.hazards.varying import Bins

@@ -8,6 +8,7 @@ import numpy as np
 from sojourn.arrays import Floats
 from sojourn.engine.progress import report
 from sojourn.engine.threads import each
+from sojourn.jump.description import Description
 from sojourn.jump.exact.blocks import joint_states
 from sojourn.jump.questions.exact import ExactAnswers
 from sojourn.jump.questions.intervals import estimate
@@ -23,6 +24,10 @@ class Answerer(NamedTuple):
     state: JumpState
     inference: str
     random_state: int
+
+    @classmethod
+    def of(cls, model: Description, state: JumpState) -> "Answerer":
+        return cls(state, model.inference, model.random_state)
 
     def ask(
         self, query: Query, outcomes: Outcomes, measure: Measure, level: float | None = None, is_share: bool = False

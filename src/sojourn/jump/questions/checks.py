@@ -10,7 +10,7 @@ from sojourn.jump.possible import check_possible
 from sojourn.jump.questions.forecasts import survival
 from sojourn.jump.questions.outcomes import Outcomes, as_labels
 from sojourn.jump.questions.subjects import Subjects
-from sojourn.jump.schedule import checked_times
+from sojourn.jump.schedule import distinct_times
 from sojourn.product_limit import ProductLimit
 from sojourn.results.summary import normal_quantile
 
@@ -119,4 +119,4 @@ def _as_counts(sums: Floats, subjects: Subjects) -> Any:
 def _times(subjects: Subjects, times: Any) -> Floats:
     if times is None:
         return np.linspace(0, np.quantile(subjects.ends - subjects.begins, 0.9), 11)
-    return np.maximum(checked_times(times), 0.0)
+    return np.maximum(distinct_times(times), 0.0)

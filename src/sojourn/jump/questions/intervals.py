@@ -1,6 +1,6 @@
 """Intervals for anything computed from the parameters, by the delta method."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -50,3 +50,11 @@ def bounds(values: Floats, error: Floats, level: float, is_share: bool) -> list[
         factor = np.exp(np.minimum(normal_quantile(level) * spread, 600))
         ends = [1 / (1 + 1 / each) if is_share else each for each in (odds / factor, odds * factor)]
     return [np.where(np.isnan(each) | (odds > 1e12), values, each) for each in ends]
+
+
+def with_bounds(values: Mapping[str, Floats]) -> dict[str, Floats]:
+    columns: dict[str, Floats] = {}
+    for name, stack in values.items():
+        prefix = f"{name}_" if len(values) > 1 else ""
+        columns |= dict(zip([name, f"{prefix}lower", f"{prefix}upper"], stack, strict=False))
+    return columns

@@ -13,13 +13,11 @@ from sojourn.jump.description import Description
 from sojourn.jump.estimates import centring
 from sojourn.jump.questions.answering import Answerer
 from sojourn.jump.questions.exact import whole_block
-from sojourn.jump.questions.intervals import estimate
-from sojourn.jump.questions.outcomes import Outcomes, as_labels
-from sojourn.jump.questions.posteriors import transition_labels
-from sojourn.jump.questions.subjects import with_bounds
+from sojourn.jump.questions.intervals import estimate, with_bounds
+from sojourn.jump.questions.outcomes import Outcomes, as_labels, transition_labels
 from sojourn.jump.questions.timeline import Query
 from sojourn.jump.rates import Rates
-from sojourn.jump.schedule import checked_times, read_subjects
+from sojourn.jump.schedule import distinct_times, read_subjects
 from sojourn.jump.state import JumpState
 
 MAX_MATRIX_STATES = 1_024
@@ -115,7 +113,7 @@ def _joint(state: JumpState) -> Outcomes:
 
 
 def _possible(state: JumpState, times: Any) -> Floats:
-    values = checked_times(times)
+    values = distinct_times(times)
     if values[0] < max(baseline.earliest for baseline in state.rates.baselines):
         raise ModelError(f"The baseline starts at time 0, so it has no value at {values[0]:g}. Give a later time.")
     return values

@@ -13,7 +13,7 @@ from sojourn.estimator import Estimator
 from sojourn.jump.component import State
 from sojourn.jump.description import Description
 from sojourn.jump.opening import needs_of
-from sojourn.jump.questions import checks, forecasts, matrices, posteriors
+from sojourn.jump.questions import checks, forecasts, matrices, posteriors, viterbi
 from sojourn.jump.questions.outcomes import Outcomes
 from sojourn.jump.questions.subjects import Subjects
 from sojourn.jump.state import JumpState
@@ -116,7 +116,7 @@ class Questions(Description, Estimator[JumpState]):
 
     def most_likely_states(self, data: Any) -> Any:
         """The likeliest sequence of true states at each subject's rows."""
-        return self._answer(data, posteriors.most_likely_states)
+        return self._answer(data, viterbi.most_likely_states)
 
     def observed_pairs(self, data: Any) -> Any:
         """How often each state of a component is followed by each, from one row that shows it to the next."""

@@ -9,7 +9,7 @@ import numpy as np
 from sojourn.arrays import Ints
 from sojourn.errors import ModelError
 from sojourn.jump.graph import Graph
-from sojourn.records.table import Labels
+from sojourn.records.column import Labels
 
 MAX_OUTCOMES = 65_536
 
@@ -76,3 +76,8 @@ class Outcomes:
 def as_labels(names: Sequence[str]) -> Labels:
     codes = {name: code for code, name in enumerate(dict.fromkeys(names))}
     return Labels(np.array([codes[name] for name in names], np.int32), list(codes))
+
+
+def transition_labels(graph: Graph) -> dict[str, Labels]:
+    rows = [graph.labels(transition) for transition in graph.transitions]
+    return {key: as_labels([row[key] for row in rows]) for key in rows[0]}

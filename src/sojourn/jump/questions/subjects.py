@@ -10,13 +10,15 @@ from sojourn.arrays import Bools, Floats
 from sojourn.errors import DataError, ModelError
 from sojourn.jump import evidence
 from sojourn.jump.description import Description
-from sojourn.jump.preparation import cohort_of
+from sojourn.jump.preparation import Reader, cohort_of
 from sojourn.jump.questions.answering import Answerer
+from sojourn.jump.questions.intervals import with_bounds
 from sojourn.jump.questions.timeline import Query
-from sojourn.jump.schedule import checked_times, read_subjects
+from sojourn.jump.schedule import distinct_times, read_subjects
 from sojourn.jump.state import JumpState
 from sojourn.jump.visits import Visits
-from sojourn.records.table import Labels
+from sojourn.records.column import Labels
+from sojourn.records.reading import read_table
 
 
 class Subjects:
@@ -33,11 +35,13 @@ class Subjects:
         rates = state.rates
         visits = read_subjects(data, rates.table_graph, model._roles, rates.blueprint.features.table_columns)
         visits = evidence.with_future(visits, rates.table_graph, model.measured_at_death)
-        return cls(
-            Answerer(state, model.inference, model.random_state),
-            rates.product.combined(visits) if rates.product else visits,
-            weights,
-        )
+        return cls(Answerer.of(model, state), rates.product.combined(visits) if rates.product else visits, weights)
+
+    @classmethod
+    def as_fitted(cls, model: Description, state: JumpState, data: Any) -> "Subjects":
+        """Rows that a fit would leave out are left out, where `read` would refuse them."""
+        visits = Reader.like(model, state.rates).visits(read_table(data, model._columns))
+        return cls(Answerer.of(model, state), visits, model.weights)
 
     def as_at_first_rows(self) -> "Subjects":
         visits = replace(self.visits, codes=self.visits.codes * self.visits.is_first)
@@ -50,9 +54,9 @@ class Subjects:
                 "Give either `times`, on the time column's scale, or `ahead` of each subject's last visit."
             )
         found = (
-            self.ends[:, None] + checked_times(ahead)
+            self.ends[:, None] + distinct_times(ahead)
             if times is None
-            else np.tile(checked_times(times), (len(self.ends), 1))
+            else np.tile(distinct_times(times), (len(self.ends), 1))
         )
         if len(early := np.flatnonzero(found[:, 0] < self.ends)):
             row = self.last_rows[early[0]]
@@ -97,11 +101,3 @@ class Subjects:
             name: each._replace(codes=np.tile(each.codes, n_subjects * n_times)[rows]) for name, each in labels.items()
         }
         return columns | with_bounds({name: stack.reshape(len(stack), -1)[:, rows] for name, stack in values.items()})
-
-
-def with_bounds(values: Mapping[str, Floats]) -> dict[str, Floats]:
-    columns: dict[str, Floats] = {}
-    for name, stack in values.items():
-        prefix = f"{name}_" if len(values) > 1 else ""
-        columns |= dict(zip([name, f"{prefix}lower", f"{prefix}upper"], stack, strict=False))
-    return columns
