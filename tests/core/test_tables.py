@@ -76,3 +76,11 @@ def test_day_or_month_first_is_never_guessed():
     with pytest.raises(DataError, match="day_first"):
         table.years("on")
     assert table.years("on", day_first=True) * 365.25 == pytest.approx([31])
+
+
+@pytest.mark.parametrize("notes", [("5'10\"", "x"), ("5'10\"", "6'1\""), ('a "b', 'c" d'), (' "a,b"', "x")])
+def test_stray_quotes_deep_in_a_file_join_no_rows(notes, tmp_path):
+    """They are not valid CSV, so polars does not say what it will do."""
+    cells = ["x"] * 10_000 + [notes[0], "x", notes[1], "x"]
+    (tmp_path / "a.csv").write_text("id,note,t\n" + "".join(f"{i},{cell},{i}.5\n" for i, cell in enumerate(cells)))
+    assert read_table(tmp_path / "a.csv").numbers("t").tolist() == [i + 0.5 for i in range(len(cells))]
