@@ -117,7 +117,7 @@ def test_text_files(kind, change, tmp_path):
 
 @pytest.mark.parametrize("change", TEXTS)
 def test_long_text_files_take_quicker_ways_to_the_same_fit(change, tmp_path, monkeypatch):
-    monkeypatch.setattr("sojourn.records.formats.text._HEAD_BYTES", 400)
+    monkeypatch.setattr("sojourn.records.formats.text.HEAD_BYTES", 400)
     for module in ("table", "design"):
         monkeypatch.setattr(f"sojourn.records.{module}.LONG_TABLE", 10)
     kind = "follow-up"

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import polars as pl
@@ -63,6 +63,11 @@ def condition(name: str) -> tuple[str, str | None]:
     """Split "status == 2" into its column and its value. Any other name has no value."""
     column, sign, value = name.partition("==")
     return (column.strip(), re.sub(r"""^(["'])(.*)\1$""", r"\2", value.strip())) if sign else (name, None)
+
+
+def folded_columns(names: Iterable[str]) -> set[str]:
+    """The columns that some names or conditions could mean."""
+    return {folded(each) for name in names for each in (name, condition(name)[0])}
 
 
 def as_numbers(text: pl.Series, decimal_comma: bool) -> pl.Series:

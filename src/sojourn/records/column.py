@@ -10,6 +10,7 @@ import polars as pl
 from sojourn.arrays import Bools, Floats, Ints, numbered
 from sojourn.records.cells import FEW, TRUTH, as_numbers, as_words, loosely, plain_words, spelled, tidy
 
+_FEW_ROWS = 2_000  # Python goes through so many sooner than polars plans a query
 _WHOLE = {pl.Int8(), pl.Int16(), pl.Int32(), pl.Int64(), pl.UInt8(), pl.UInt16(), pl.UInt32(), pl.UInt64()}
 
 
@@ -88,8 +89,9 @@ class Column:
     @classmethod
     def _of_text(cls, raw: pl.Series, is_categorical: bool = False) -> "Column":
         distinct, spellings = _distinct(raw)
-        words = plain_words(distinct.head(FEW + 1).to_list())
-        return cls([*words, None] if words else tidy(distinct.extend_constant(None, 1)), spellings, is_categorical)
+        words = plain_words(distinct if isinstance(distinct, list) else distinct.head(FEW + 1).to_list())
+        cells = [*words, None] if words else tidy(pl.Series(distinct, dtype=pl.String).extend_constant(None, 1))
+        return cls(cells, spellings, is_categorical)
 
     def _take_numbers(self, stored: np.ndarray) -> None:
         self._is_full = stored.dtype.kind != "f" or np.count_nonzero(np.isfinite(stored)) == len(stored)
@@ -194,7 +196,13 @@ def _plain_numbers(text: pl.Series) -> pl.Series | None:
     return None
 
 
-def _distinct(raw: pl.Series) -> tuple[pl.Series, Ints]:
+def _distinct(raw: pl.Series) -> tuple[pl.Series | list[str], Ints]:
+    """The spellings, and each row's place among them. An empty row's is the one after the last."""
+    if len(raw) <= _FEW_ROWS:
+        cells = raw.to_list()
+        names = [name for name in dict.fromkeys(cells) if name is not None]
+        numbers = {name: number for number, name in enumerate([*names, None])}
+        return names, np.fromiter(map(numbers.__getitem__, cells), np.int32, len(cells))
     if isinstance(raw.dtype, pl.Enum) and not raw.has_nulls():
         spellings, distinct = raw.to_physical().to_numpy().astype(np.intp), raw.dtype.categories
         if np.bincount(spellings[:2_000], minlength=len(distinct)).all():

@@ -18,7 +18,7 @@ from sojourn.errors import DataError
 from sojourn.records.cells import spelled
 from sojourn.records.column import Cells, Spelled
 from sojourn.records.formats.packages import PACKAGES, read_package
-from sojourn.records.formats.parquet import PARQUET, ParquetFiles
+from sojourn.records.formats.parquet import PARQUET, read_parquet
 from sojourn.records.formats.text import GZIP, read_plain_file, read_text
 from sojourn.records.formats.workbooks import WORKBOOKS, read_workbook
 from sojourn.records.table import Table
@@ -43,9 +43,8 @@ def read_table(data: Any, wanted: Collection[str] = ()) -> Table:
     if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
         names = list(map(str, keys := data.columns.tolist()))
         is_named = keys == names and len(set(names)) == len(names)  # a name is found in half the time
-        return Table(
-            "the data", names, lambda i: _from_pandas(data[keys[i]] if is_named else data.iloc[:, i]), data.index
-        )
+        columns = (lambda at: data[keys[at]]) if is_named else (lambda at: data.iloc[:, at])
+        return Table("the data", names, lambda at: _from_pandas(columns(at)), data.index)
     raise DataError(f"The data is a {type(data).__name__}. Give a pandas or polars frame, or the path of a file.")
 
 
@@ -84,8 +83,7 @@ def _read_path(source: str | os.PathLike[str], wanted: Collection[str]) -> Table
         path, sheet = file_and_sheet(source)
         suffix = path.suffix.lower()
         if path.is_dir() or suffix in PARQUET:
-            files = ParquetFiles.open(path)
-            return Table(name, list(files.schema), files.frame().to_series, files.row_names)
+            return read_parquet(path, wanted)
         if suffix in WORKBOOKS:
             return read_workbook(path, sheet, wanted)
         if suffix in PACKAGES:

@@ -11,7 +11,7 @@ import polars as pl
 
 from sojourn.arrays import Bools, Ints
 from sojourn.errors import DataError, ModelError, listed, suggestion
-from sojourn.records.cells import condition
+from sojourn.records.cells import folded_columns
 from sojourn.records.design import Coding, Design, learn_design, stacked
 from sojourn.records.formula import Formula, Term, columns_of, columns_removed, parse_formula, uses_rest
 from sojourn.records.reading import read_table
@@ -89,7 +89,7 @@ class Covariates:
         formula = "." if formula is None and any(table.name == "y" for table in source.tables[:-1]) else formula
         if not uses_rest(formula):
             return cls(source, parse_formula(formula))
-        others = {folded(each) for name in taken for each in (name, condition(name)[0])}
+        others = folded_columns(taken)
         rest = [name for name in source.table.columns if name and folded(name) not in others]
         covariates = cls(source, parse_formula(formula, rest))
         for name in columns_removed(str(formula)):

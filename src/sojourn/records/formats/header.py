@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from sojourn.errors import DataError
-from sojourn.records.cells import EMPTY, LIKE_NUMBER, condition, folded
+from sojourn.records.cells import EMPTY, LIKE_NUMBER, folded, folded_columns
 
 TITLE_ROWS = 50
 
@@ -23,7 +23,7 @@ class Header(NamedTuple):
 
 def find_header(rows: list[list[str]], wanted: Collection[str]) -> Header:
     """The row with the most `wanted` names or, failing that, the first that has a name for every column."""
-    sought = {folded(each) for name in wanted for each in (name, condition(name)[0])}
+    sought = folded_columns(wanted)
     width = median_high([len(row) for row in rows if any(row)] or [0])
     best = Header((-1, -1), [""], 1)
     for position, row in enumerate(rows[:TITLE_ROWS]):
@@ -39,6 +39,8 @@ def find_header(rows: list[list[str]], wanted: Collection[str]) -> Header:
 
 def records_of(name: str, cells: pl.DataFrame, first_row: int) -> tuple[pl.DataFrame, Sequence[Any]]:
     """Leave out the empty rows and a last row of totals, and number the others as a spreadsheet would."""
+    if _are_all_records(cells):
+        return cells, range(first_row, first_row + cells.height)
     blank: pl.Series | None = None
     for column in sorted(cells, key=lambda each: each.dtype == pl.String):
         column = column if blank is None else column.gather(blank)
@@ -57,6 +59,13 @@ def records_of(name: str, cells: pl.DataFrame, first_row: int) -> tuple[pl.DataF
     is_record = pl.repeat(True, cells.height, eager=True).scatter(blank, False)
     rows: Any = is_record.arg_true().to_numpy().astype(int) + first_row
     return cells.filter(is_record), rows
+
+
+def _are_all_records(cells: pl.DataFrame) -> bool:
+    """A quick look, which settles it for most tables."""
+    if cells.is_empty() or any(_TOTALS.fullmatch(str(cell).strip()) for cell in cells.row(-1)[:3]):
+        return False
+    return any(column.dtype.is_numeric() and not column.has_nulls() for column in cells)
 
 
 def _holds_totals(cells: pl.DataFrame) -> bool:

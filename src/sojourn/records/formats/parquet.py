@@ -2,10 +2,11 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -13,9 +14,12 @@ import polars as pl
 
 from sojourn.engine.threads import dealt_out
 from sojourn.errors import DataError, listed
+from sojourn.records.cells import folded, folded_columns
+from sojourn.records.table import Table
 
 PARQUET = (".parquet", ".pq")
 _READS = 6
+_SMALL_FILE = 1_000_000  # bytes: reading it all is quicker than asking what it holds
 _INDEX = re.compile(r"__index_level_\d+__")  # pandas' unnamed index
 
 
@@ -29,7 +33,7 @@ class Span(NamedTuple):
 
     def read(self, schema: dict[str, pl.DataType], reads: int = _READS) -> pl.DataFrame:
         with _blaming(self.path):
-            rows = pl.scan_parquet(self.path, glob=False, hive_partitioning=False).slice(self.start, self.length)
+            rows = _scan(self.path).slice(self.start, self.length)
             places = {name: at for at, name in enumerate(rows.collect_schema().names())}
             # A row group is fetched whole, however few of its rows are wanted, so take a few columns at a time.
             groups = dealt_out([places[name] for name in schema if name in places], reads)
@@ -54,6 +58,15 @@ class _RowsOfFiles(Sequence[str]):
         return f"{row - self._starts[file] + 1} of {self._names[file]}"
 
 
+def read_parquet(path: Path, wanted: Collection[str]) -> Table:
+    if path.is_dir() or not 0 < path.stat().st_size < _SMALL_FILE:
+        return ParquetFiles.open(path).table(str(path), wanted)
+    with _blaming(path):
+        frame = _scan(path).collect()
+    frame = frame.drop(unnamed) if (unnamed := list(filter(_INDEX.fullmatch, frame.columns))) else frame
+    return Table(str(path), frame.columns, frame.to_series, range(1, frame.height + 1))
+
+
 class ParquetFiles(NamedTuple):
     files: list[Span]
     schema: dict[str, pl.DataType]
@@ -68,7 +81,7 @@ class ParquetFiles(NamedTuple):
             if not (file.is_dir() or any(name[0] in "_." for name in file.relative_to(path).parts)):
                 constants = _named_by(file.relative_to(path).parent)
                 with _blaming(file):
-                    rows = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+                    rows = _scan(file)
                     stored = {name: kind for name, kind in rows.collect_schema().items() if not _INDEX.fullmatch(name)}
                     files.append(Span(file.absolute(), 0, rows.select(pl.len()).collect().item(), constants))
                 schemas.append(stored | {name: pl.String() for name in constants if name not in stored})
@@ -77,8 +90,22 @@ class ParquetFiles(NamedTuple):
         row_names = _RowsOfFiles(path, files) if path.is_dir() else range(1, files[0].length + 1)
         return cls(files, _common_schema([file.path for file in files], schemas), row_names)
 
-    def frame(self) -> pl.DataFrame:
-        return pl.concat(file.read(self.schema, reads=1) for file in self.files)
+    def table(self, name: str, wanted: Collection[str]) -> Table:
+        """The `wanted` columns are read at once, and the others when one of them is asked for."""
+        names, sought = list(self.schema), folded_columns(wanted)
+        columns, lock = self._columns([each for each in names if folded(each) in sought]), Lock()
+
+        def fetch(position: int) -> pl.Series:
+            with lock:
+                if names[position] not in columns:
+                    columns.update(self._columns([each for each in names if each not in columns]))
+            return columns[names[position]]
+
+        return Table(name, names, fetch, self.row_names)
+
+    def _columns(self, names: list[str]) -> dict[str, pl.Series]:
+        schema = {name: self.schema[name] for name in names}
+        return pl.concat(file.read(schema, reads=1) for file in self.files).to_dict() if names else {}
 
     def runs(self, length: int) -> Iterator[list[Span]]:
         """All the rows in order, cut every `length`."""
@@ -96,6 +123,10 @@ class ParquetFiles(NamedTuple):
 
 def parquet_files_in(folder: Path) -> list[Path]:
     return sorted(each for each in folder.rglob("*") if each.suffix.lower() in PARQUET)
+
+
+def _scan(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 
 def _named_by(folders: Path) -> dict[str, str | None]:

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Collection
 from functools import cache
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,10 +18,12 @@ from sojourn.records.table import Table
 
 GZIP = b"\x1f\x8b"  # how such a file begins
 
-_HEAD_BYTES = 1 << 20
+HEAD_BYTES = 1 << 20
 _DELIMITERS = ",;\t|"
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
 _SAMPLE_ROWS = 2 * TITLE_ROWS
+_EMPTY = set(EMPTY)
+_NUMBERS = re.compile(r"(?:[-+]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?\0)*+", re.ASCII)  # each ends with NUL
 
 
 class Layout(NamedTuple):
@@ -47,18 +49,10 @@ def layout_of(name: str, raw: bytes, wanted: Collection[str]) -> Layout:
     headers = {mark: find_header(rows, wanted) for mark, (rows, _) in readings.items()}
     delimiter = max(headers, key=lambda mark: headers[mark].merit)
     (rows, ends), (_, names, depth) = readings[delimiter], headers[delimiter]
-    sample = pl.DataFrame(
-        {
-            "cell": [cell for row in rows[depth:] for cell in row],
-            "at": [i for row in rows[depth:] for i in range(len(row))],
-        },
-        {"cell": pl.String, "at": pl.Int64},
-    ).filter(~pl.col("cell").is_in(EMPTY), pl.col("at") < len(names))
-    is_decimal = (
-        pl.col("cell").cast(pl.Float64, strict=False).is_not_null().all() & pl.col("cell").str.contains(r"\.").any()
-    )
-    decimals = sample.group_by("at").agg(is_decimal).filter("cell")["at"].sort().to_list()
-    decimal_comma = _has_decimal_comma(sample["cell"], delimiter)
+    sample = islice(zip_longest(*rows[depth:], fillvalue=""), len(names))
+    columns = ["".join([f"{cell}\0" for cell in column if cell not in _EMPTY]) for column in sample]
+    decimals = [at for at, column in enumerate(columns) if "." in column and _NUMBERS.fullmatch(column)]
+    decimal_comma = _has_decimal_comma("".join(["\0", *columns]), delimiter)
     return Layout(encoding, delimiter, names, depth, ends[depth - 1] if ends else 0, decimal_comma, decimals)
 
 
@@ -75,10 +69,10 @@ def read_text(name: str, raw: bytes, wanted: Collection[str]) -> Table:
 
 def read_plain_file(path: Path, wanted: Collection[str]) -> Table | None:
     """A long, well-formed file in UTF-8, which polars can read with no copy being made. None for any other."""
-    if not path.is_file() or path.stat().st_size < 4 * _HEAD_BYTES:
+    if not path.is_file() or path.stat().st_size < 4 * HEAD_BYTES:
         return None
     with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES).rpartition(b"\n")[0]
+        head = file.read(HEAD_BYTES).rpartition(b"\n")[0]
     if not head or head.startswith(GZIP):
         return None
     layout = layout_of(name := str(path), head, wanted)
@@ -116,20 +110,25 @@ def _split(lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]
     return rows, ends
 
 
-def _has_decimal_comma(cells: pl.Series, delimiter: str) -> bool:
-    """Go by the numbers whose mark cannot be one of thousands, or else by the habit of those who use semicolons."""
+def _has_decimal_comma(cells: str, delimiter: str) -> bool:
+    """Go by the numbers whose mark cannot be one of thousands, or else by the habit of those who use semicolons.
+
+    Each of the cells stands between NULs.
+    """
+    if "," not in cells and delimiter != ";":
+        return False
     commas, points = (
-        (cells.str.contains(rf"^-?\d+{mark}\d+$") & ~cells.str.contains(rf"^-?[1-9]\d{{0,2}}{mark}\d{{3}}$")).sum()
-        for mark in (",", r"\.")
+        len(re.findall(rf"\0(?!-?[1-9]\d{{0,2}}{mark}\d{{3}}\0)-?\d+{mark}\d+(?=\0)", cells)) for mark in (",", r"\.")
     )
     if commas or points:
         return commas > points
-    return delimiter == ";" and not cells.str.contains(r"^-?\d+\.\d+$").any()
+    return delimiter == ";" and not re.search(r"\0-?\d+\.\d+\0", cells)
 
 
 def _plain_cells(content: bytes | Path, head: bytes, layout: Layout) -> pl.DataFrame | None:
     """The quick way, which a well-formed file allows. Whole numbers stay text, so that the ids 007 and 7 differ."""
-    if re.search(rb'\r[^\n]|[,;\t|] +"', head[: 1 << 16]):  # polars would misread these
+    head = head[: 1 << 16]
+    if re.search(rb"\r[^\n]", head) or (b' "' in head and re.search(rb'[,;\t|] +"', head)):  # polars misreads these
         return None
     kinds: dict[str, pl.DataType] = {str(i): pl.String() for i in range(len(layout.header))}
     kinds |= {str(i): pl.Float64() for i in layout.decimals if not layout.decimal_comma}

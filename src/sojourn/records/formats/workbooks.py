@@ -6,6 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from sojourn.errors import DataError, listed, suggestion
@@ -30,7 +31,9 @@ def read_workbook(path: Path, sheet: str | None, wanted: Collection[str]) -> Tab
         names = book.sheet_names
         if sheet is not None and not (names := [name for name in names if folded(name) == folded(sheet)]):
             raise DataError(f'{path} has no sheet "{sheet}". {suggestion(sheet, book.sheet_names, "sheets")}')
-        headers = {name: header for name in names if (header := _header(book, name, wanted, len(names) > 1))}
+        texts = {name: _load(book, name, "string", None if len(names) == 1 else 2 * TITLE_ROWS) for name in names}
+        shown = {name: text.to_polars() for name, text in texts.items() if text.visible == "visible" or len(names) == 1}
+        headers = {name: header for name, text in shown.items() if (header := _header(text, wanted))}
         if not headers:
             raise DataError(f"{path} has no rows of data. It needs a header row, and then a row for each record.")
         most = max(header.merit[0] for header in headers.values())
@@ -41,31 +44,31 @@ def read_workbook(path: Path, sheet: str | None, wanted: Collection[str]) -> Tab
             )
         name = f"{path}#{sheet}" if len(book.sheet_names) > 1 else str(path)
         _, columns, depth = headers[sheet]
-        cells, rows = records_of(name, _cells(book, sheet)[depth:], depth + 1)
+        text = shown[sheet] if len(names) == 1 else _load(book, sheet, "string").to_polars()
+        numbers = _load(book, sheet, "float").to_polars()
+        cells, rows = records_of(name, text[depth:], depth + 1)
     except (fastexcel.FastExcelError, zipfile.BadZipFile, NotImplementedError, RuntimeError, UnicodeError) as error:
         cause = str(error).partition("\n")[0]
         raise DataError(f"{path} is damaged, has a password or is no workbook: {cause}. Save it again.") from None
-    return Table(name, columns, cells.to_series, rows)
+    exact = numbers[rows.start - 1 : rows.stop - 1] if isinstance(rows, range) else numbers[np.array(rows) - 1]
+    return Table(name, columns, lambda at: _respelled(cells.to_series(at), exact.to_series(at)), rows)
 
 
-def _header(book: Any, name: str, wanted: Collection[str], must_be_visible: bool) -> Header | None:
-    top = book.load_sheet(name, header_row=None, skip_rows=0, n_rows=2 * TITLE_ROWS, dtypes="string")
-    if not top.width or (must_be_visible and top.visible != "visible"):
-        return None
-    cells = top.to_polars().fill_null("")
-    header = find_header([list(row) for row in cells.rows()], wanted)
-    return header if cells.height > header.depth else None
+def _load(book: Any, name: str, kind: str, rows: int | None = None) -> Any:
+    """However few `rows` are wanted, it reads the whole sheet."""
+    return book.load_sheet(name, header_row=None, skip_rows=0, n_rows=rows, dtypes=kind)
 
 
-def _cells(book: Any, name: str) -> pl.DataFrame:
-    """Every cell as text, as in a CSV file. The library's text has nine decimals, so respell longer numbers."""
-    text, numbers = (
-        book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_polars() for kind in ("string", "float")
-    )
-    return pl.DataFrame(
-        exact.cast(pl.String).zip_with((shown.cast(pl.Float64, strict=False) != exact).fill_null(False), shown)
-        for shown, exact in zip(text, numbers, strict=True)
-    )
+def _header(text: pl.DataFrame, wanted: Collection[str]) -> Header | None:
+    header = find_header([[cell or "" for cell in row] for row in text.head(2 * TITLE_ROWS).rows()], wanted)
+    return header if text.width and text.height > header.depth else None
+
+
+def _respelled(shown: pl.Series, exact: pl.Series) -> pl.Series:
+    """Cells as text, as in a CSV file. The library's text has nine decimals, so respell longer numbers."""
+    if exact.null_count() == len(exact) or not (differs := shown.cast(pl.Float64, strict=False) != exact).any():
+        return shown
+    return exact.cast(pl.String).zip_with(differs.fill_null(False), shown)
 
 
 def _refuse_too_large(path: Path) -> None:

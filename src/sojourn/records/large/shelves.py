@@ -18,7 +18,7 @@ from sojourn.engine.scratch import InMemory
 from sojourn.errors import DataError
 from sojourn.records.formats.header import records_of
 from sojourn.records.formats.parquet import PARQUET, ParquetFiles, Span
-from sojourn.records.formats.text import layout_of, text_cells
+from sojourn.records.formats.text import HEAD_BYTES, layout_of, text_cells
 from sojourn.records.large.portions import ROW, Legend, Portion, cells_of
 from sojourn.records.reading import MAX_UNZIPPED_BYTES, is_text_file, read_table, refuse_unzipping
 from sojourn.records.table import Table
@@ -26,7 +26,6 @@ from sojourn.records.table import Table
 Piece = Callable[[], pl.DataFrame]  # gives a portion's frame
 
 _SAMPLE_ROWS = 2_000
-_HEAD_BYTES = 1 << 20
 _LINES_IN_A_CELL = 1_000
 _TIGHTEST_GZIP = 1_032
 _MOST_GROWTH = 100  # a gzipped table that is streamed may be of any size, if it is packed as real tables are
@@ -64,7 +63,7 @@ def shelf_of(data: Any, wanted: Collection[str]) -> Shelf | None:
         return ParquetShelf(path)
     if not (is_text_file(path) or (path.suffix.lower() == ".gz" and path.is_file())):
         return None
-    if path.stat().st_size < _HEAD_BYTES / 10:
+    if path.stat().st_size < HEAD_BYTES / 10:
         return None
     shelf = TextShelf(path, wanted)
     return shelf if shelf.is_divisible else None
@@ -110,11 +109,11 @@ class TextShelf(Shelf):
     def __init__(self, path: Path, wanted: Collection[str]) -> None:
         self._path = path
         with path.open("rb") as file, self._unzipped(file) as stream:
-            head = self._read(stream, _HEAD_BYTES)
+            head = self._read(stream, HEAD_BYTES)
             self._line_bytes = len(head) / max(head.count(b"\n"), 1)
             self.rows = int(head.count(b"\n") * path.stat().st_size / max(file.tell(), 1))
             if stream is not file and path.stat().st_size > MAX_UNZIPPED_BYTES / _TIGHTEST_GZIP:
-                growth = len(self._read(stream, 32 * _HEAD_BYTES)) / file.tell()
+                growth = len(self._read(stream, 32 * HEAD_BYTES)) / file.tell()
                 if growth > _MOST_GROWTH and growth * path.stat().st_size > MAX_UNZIPPED_BYTES:
                     refuse_unzipping(str(path))
         self._layout = layout_of(str(path), head, wanted)
@@ -148,7 +147,7 @@ class TextShelf(Shelf):
     def _read(self, stream: IO[bytes], size: int) -> bytes:
         """Up to the end of a row, whose quoted cells may hold line breaks."""
         try:
-            chunks = [stream.read(size), stream.readline(_HEAD_BYTES)]
+            chunks = [stream.read(size), stream.readline(HEAD_BYTES)]
             quotes = sum(chunk.count(b'"') for chunk in chunks)
             for line in islice(stream, _LINES_IN_A_CELL * (quotes % 2)):
                 chunks.append(line)
