@@ -1,7 +1,7 @@
 """Cox's proportional hazards model."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,16 +12,10 @@ from sojourn.hazards.objective import Objective
 from sojourn.hazards.questions.checks import HazardRegression
 from sojourn.hazards.questions.proportionality import Transform, proportionality_test
 from sojourn.hazards.resident.likelihood import Likelihood
-from sojourn.hazards.state import HazardState
 from sojourn.hazards.study import BaseStudy, Study
 from sojourn.optimize.norms import Norm
 from sojourn.optimize.proximal import PathSolver
 from sojourn.optimize.stochastic import Estimate, Shared, StochasticSolver
-from sojourn.records.sources import Source
-from sojourn.records.spells import Spells
-
-if TYPE_CHECKING:
-    from sojourn.hazards.drugs.exposed import Exposed
 
 Solver = Literal["auto", "fista", "stochastic", "stochastic-importance", "stochastic-mcmc"]
 
@@ -44,6 +38,8 @@ class Cox(HazardRegression):
     penalty, varying, outcomes, exposures: see `docs/hazards.md` and `docs/varying-effects.md`.
     solver: see `docs/cox-solvers.md`. The stochastic ones need Breslow's ties.
     """
+
+    _sees_only_event_times = True
 
     solver: Solver = "auto"  # type: ignore[assignment]
     ties: Literal["efron", "breslow"] = "efron"
@@ -75,13 +71,6 @@ class Cox(HazardRegression):
                 f'solver = "{self.solver}" takes only Breslow\'s ties, and ties is "{self.ties}". '
                 'Set ties = "breslow", or leave out solver.'
             )
-
-    def _exposed(self, source: Source, spells: Spells, matrix: Any, known: HazardState | None) -> "Exposed":
-        from sojourn.hazards.drugs.exposed import exposed_spells
-
-        assert self.exposures is not None and self.subject is not None
-        needs_scales = known is None and self._is_penalised
-        return exposed_spells(self.exposures, source, self.subject, spells, matrix, known, True, needs_scales)
 
     def _new_solver(self, study: BaseStudy, objective: Objective, norm: Norm) -> PathSolver:
         if self.solver not in _ESTIMATES:

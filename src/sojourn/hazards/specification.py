@@ -39,6 +39,7 @@ class Terms(NamedTuple):
 @dataclass(eq=False, repr=False, kw_only=True)
 class Specification(Estimator[HazardState]):
     state_type = HazardState
+    _sees_only_event_times = False  # whether the loss needs covariates only when there is an event
 
     time: str | None = None
     event: str | list[str] | None = None
@@ -123,7 +124,8 @@ class Specification(Estimator[HazardState]):
         from sojourn.hazards.drugs.exposed import exposed_spells
 
         assert self.exposures is not None and self.subject is not None
-        return exposed_spells(self.exposures, source, self.subject, spells, matrix, known)
+        on_demand, needs_scales = self._sees_only_event_times, known is None and self._is_penalised
+        return exposed_spells(self.exposures, source, self.subject, spells, matrix, known, on_demand, needs_scales)
 
     def _settled(self, study: AnyStudy, known: HazardState | None, is_fitting: bool) -> AnyStudy:
         """Fix the scales, the bins and the baseline's form."""

@@ -45,17 +45,17 @@ def exposed_spells(
     spells: Spells,
     matrix: Any,
     known: HazardState | None,
-    is_cox: bool = False,
-    needs_scales: bool = False,
+    on_demand: bool,
+    needs_scales: bool,
 ) -> Exposed:
-    """`matrix` has a row for each spell. A Cox model needs its features only at the event times."""
+    """`matrix` has a row for each spell. `on_demand` allows features that are computed only at the event times."""
     subjects, doses = _doses(settings, source, column, refuse=known is None and settings.unknown_subjects == "refuse")
     drugs = drugs_in(settings, doses) if known is None else known.drugs
     found, times = signals(settings, doses, drugs), np.unique(spells.stop[spells.events.any(axis=0)])
     moving, takers = [signal for signal in found if not signal.response.is_stepwise], subjects[spells.rows]
     step = 0.0 if known is None else known.step
     if known is None and moving:
-        step = settings.step or (0.0 if is_cox else default_step(moving, spells.stop.max()))
+        step = settings.step or (0.0 if on_demand else default_step(moving, spells.stop.max()))
     cut = partial(cut_rows, found, takers, spells.start, spells.stop, matrix, step, times)
     if moving and not step and (pieces := _pieces_at(times, moving)) > _few_pieces(moving):
 
