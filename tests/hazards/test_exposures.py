@@ -179,3 +179,10 @@ def test_a_model_file_names_the_prescriptions_beside_it(tmp_path, capsys):
     )
     assert main(["fit", str(tmp_path / "model.toml"), str(tmp_path / "rows.csv")]) == 0
     assert "lag(dose)[0-10]" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("dates", [20240131, "2024-01-31"])
+def test_dated_prescriptions_are_not_taken_for_numbers(dates):
+    model = sj.Cox(**BASE, exposures=sj.Exposures([sj.AccumulatedDose()], time="day"))
+    with pytest.raises(sj.DataError, match=r"day holds dates\. Give it on the model's time scale"):
+        model.fit((spells(0, subjects=20), prescriptions(0, 20).assign(day=dates)))

@@ -40,6 +40,12 @@ class Doses(NamedTuple):
         for name in columns:
             remedy = "Fill it in; a prescription that is still running may end with follow-up, or any time later."
             table.refuse(np.flatnonzero(table.empty(name)), name, "", remedy if name == settings.end else "Fill it in.")
+        for name in filter(None, (settings.time, settings.end)):
+            if table.is_date(name):
+                raise DataError(
+                    f"{table.name}: {name} holds dates. Give it on the model's time scale, which for rows with dates "
+                    "is years since the subject's origin or first entry."
+                )
         drug, names = table.labels(settings.drug) if settings.drug else (np.zeros(len(table), int), ["dose"])
         if len(names) > MAX_DRUGS:
             raise DataError(f"{table.name} has {len(names):,} drugs, and may have {MAX_DRUGS:,}. Group them.")
