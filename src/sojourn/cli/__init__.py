@@ -1,5 +1,7 @@
 """The `sojourn` command: parse, call the library, print. Imports wait until a command needs them."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -29,6 +31,7 @@ for order, command in enumerate(_COMMANDS):
 
 
 def main(arguments: list[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # a last collection of all that was imported would add a fifth to a short command
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks
     try:

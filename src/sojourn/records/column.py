@@ -208,7 +208,7 @@ def _distinct(raw: pl.Series) -> tuple[pl.Series | list[str], Ints]:
         if np.bincount(spellings[:2_000], minlength=len(distinct)).all():
             return distinct, spellings
     for seen in (raw.gather_every(max(1, len(raw) // 2_000)), raw):  # a sample mostly shows them all
-        distinct = seen.drop_nulls().unique().cast(pl.String)
+        distinct = seen.drop_nulls().unique(maintain_order=True).cast(pl.String)
         if (coded := raw.cast(pl.Enum(distinct), strict=False)).null_count() == raw.null_count():
             break
     places = coded.to_physical().cast(pl.Int32)

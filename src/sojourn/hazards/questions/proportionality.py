@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
-from scipy.special import chdtrc
 
 from sojourn.arrays import Floats
 from sojourn.errors import DataError, ModelError, listed
@@ -20,6 +19,8 @@ Transform = Literal["km", "rank", "identity", "log"]
 
 
 def proportionality_test(study: Study, state: HazardState, outcome: int, transform: Transform) -> dict[str, Any]:
+    from scipy.special import chdtrc
+
     assert state.errors is not None
     whole, part, width = study.whole, study.whole.parts[outcome], len(study.terms)
     lost = [position % width for position in state.undetermined if position // width == outcome]
