@@ -20,7 +20,7 @@ import numpy as np
 from scipy.optimize import approx_fprime, minimize
 
 import sojourn as sj
-from sojourn.jump.exact.fitting import exact_loglik
+from sojourn.jump.exact.footing import exact_loglik
 from sojourn.jump.exact.likelihood import Likelihood
 from sojourn.jump.grid import time_grid
 from sojourn.jump.preparation import prepare_like
@@ -74,7 +74,10 @@ def random_problem(seed):
 
 
 def best_gain(fit, visits, is_named, rng):
-    """How much lower than the fit's own objective BFGS can get: from the fit's end, and from anywhere."""
+    """How much lower than the fit's own objective BFGS can get: from the fit's end, and from anywhere.
+
+    And how far its steps from the end move the parameters that have estimates, in their standard errors.
+    """
     settings, end = fit._fit.settings, fit._fit.state.vector
     problem = Problem.of(prepare_like(settings, fit._fit.state.rates, visits))
     rates, population, basis = problem.rates, problem.population, problem.coordinates.basis
@@ -96,13 +99,16 @@ def best_gain(fit, visits, is_named, rng):
     def judged(point):
         return point @ roughness @ point / 2 + sparse(point) - exact_loglik(rates, population, point)
 
-    gains, zero, reached = [], np.zeros(basis.shape[1]), judged(end)
+    errors = fit._fit.state.uncertainty.errors(np.eye(rates.size))[0]
+    ends, zero, reached = [], np.zeros(basis.shape[1]), judged(end)
     others = [problem.start, problem.start + basis @ rng.normal(0, 0.5, len(zero))]
     options = {"maxiter": 20 if is_named else 150, "gtol": 1e-4}
     for origin in [end, *others * (not is_named)]:
         step = minimize(objective, zero, (origin,), "BFGS", True, options=options).x
-        gains.append(np.nan_to_num(reached - judged(origin + basis @ step), nan=0.0))
-    return gains[0], max(gains)
+        ends.append(origin + basis @ step)
+    gains = np.nan_to_num([reached - judged(each) for each in ends], nan=0.0)
+    shifts = np.abs(ends[0] - end)[errors > 0] / errors[errors > 0]
+    return gains[0], gains.max(), shifts.max(initial=0.0) * (gains[0] > 0)
 
 
 def outcome(seed):
@@ -129,8 +135,8 @@ def outcome(seed):
     if not result["converged"]:
         return "not converged", True, seconds, ""
     is_named = bool(cautions(model._fit.result))
-    nearby, anywhere = best_gain(model, visits, is_named, np.random.default_rng(seed))
-    detail = f"{len(rows)} parameters; gains {nearby:.2g}, {anywhere:.2g}"
+    nearby, anywhere, shift = best_gain(model, visits, is_named, np.random.default_rng(seed))
+    detail = f"{len(rows)} parameters; gains {nearby:.2g}, {anywhere:.2g}; estimates move {shift:.2g} errors"
     tolerance = SAMPLED_TOLERANCE * len(rows) if result["inference"] == "sampled" else TOLERANCE
     if anywhere < tolerance:
         return "at the optimum" + ", with parameters named" * is_named, False, seconds, None

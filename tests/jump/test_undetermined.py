@@ -106,7 +106,7 @@ def test_one_huge_value_does_not_hide_an_effect():
 
 def test_a_fit_that_stops_short_shows_no_estimates(monkeypatch):
     monkeypatch.setattr(newton, "_STEPS_BETWEEN_HESSIANS", 0)
-    monkeypatch.setattr(newton._Search, "_try_step", lambda _: False)
+    monkeypatch.setattr(newton.Search, "_try_step", lambda _: False)
     with pytest.warns(sj.FitWarning, match="did not converge"):
         model = one_column().fit(table(*RECORDS))
     assert model.to_dict()["converged"] is False

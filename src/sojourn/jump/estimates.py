@@ -9,6 +9,10 @@ from sojourn.jump.rates import Rates
 from sojourn.optimize.uncertainty import Uncertainty, Verdict
 from sojourn.results.result import MEASURES, Row, finite
 
+CUT_SHORT = (
+    "Rates were running to extremes, and were held back. Whatever depends on how far they go has no estimate, and the "
+    "log-likelihood is below its supremum. Simplify the model."
+)
 _NO_INFORMATION = "the data has no information on it"
 
 

@@ -28,6 +28,9 @@ def time_grid(
     # Effects make some subjects' rates higher than these, and curvature matters where the slope is 0.
     jumps = rates.integrals(parameters, probes).sum(axis=0) / 2 + np.diff(probes) / (end - begin)
     change = np.abs(np.diff(logs)).max(axis=0) + np.diff(probes) * (1 + len(breaks)) / (end - begin)
+    # Rates and shapes that have run off must not take all the cells, which could not follow them anyway.
+    utmost = np.diff(probes) * (most / (end - begin) + 4 / (probes[1:] - begin))
+    jumps, change = np.minimum(jumps, utmost), np.minimum(change, utmost)
     effort = np.append(0.0, np.cumsum(jumps**0.4 * change**0.6 + 0.3 * jumps**0.8 * change**0.2))
     marks = np.interp([begin, *breaks, end], probes, effort)
     counts = parts * np.ceil(np.diff(marks) / max(coarseness, effort[-1] / most)).astype(int)

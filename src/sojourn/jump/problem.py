@@ -10,6 +10,7 @@ from sojourn.jump.preparation import Prepared
 from sojourn.jump.rates import Rates
 from sojourn.jump.starting import crude_start, feature_moments
 from sojourn.optimize.scaling import Coordinates
+from sojourn.optimize.tether import Tether
 from sojourn.optimize.uncertainty import Uncertainty
 
 
@@ -29,6 +30,10 @@ class Problem(NamedTuple):
         (start,) = population.remembered(["start"], lambda: [crude_start(rates, population, prepared.pairs)])
         constant = frozenset(np.flatnonzero(np.diag(moments) == 0).tolist())
         return cls(rates, population, start, metric, Coordinates.whitening(metric), constant)
+
+    @property
+    def tether(self) -> Tether:
+        return Tether(self.start, self.metric)
 
     def coordinates_of(self, free: Ints) -> Coordinates:
         """Coordinates that move only the `free` parameters."""

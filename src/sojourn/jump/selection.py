@@ -10,13 +10,13 @@ from sojourn.engine.progress import report
 from sojourn.jump.problem import Problem
 from sojourn.jump.sparsity import Path, Sparsity
 from sojourn.optimize.newton import FLAT, Loss, approach
-from sojourn.optimize.prior import WithPrior
 from sojourn.optimize.tuning import CrossValidation, strength_grid
 
 _STRENGTHS, _RATIO = 30, 2e-3
 _PATIENCE = 3  # the path stops once this many weaker strengths have done clearly worse than the best
 # Pulls to the crude fit that keep finite what the data cannot determine. Choosing a strength or graph bears more.
-_TETHER, _ROUGH_TETHER = FLAT / 100, FLAT
+TETHER, _ROUGH_TETHER = FLAT / 100, FLAT
+_ENOUGH = 1e-4  # a slope of the log-likelihood that is left
 
 
 class Split(NamedTuple):
@@ -53,10 +53,10 @@ class Selected(NamedTuple):
 def select(problem: Problem, losses: Losses, sparsity: Sparsity, refit: bool) -> Selected:
     """With `refit`, a fold is scored by its unpenalised fit on the weights in use, as a learned graph will be used."""
     subjects, free = problem.population.weight, ~sparsity.penalised
-    rough = _tethered(losses.whole, problem, _ROUGH_TETHER)
-    whole = rough if refit else _tethered(losses.whole, problem, np.where(np.outer(free, free), _TETHER, 0.0))
+    rough = problem.tether.on(losses.whole, _ROUGH_TETHER)
+    whole = rough if refit else problem.tether.on(losses.whole, np.where(np.outer(free, free), TETHER, 0.0))
     null = approach(rough, losses.guess * free, problem.coordinates_of(np.flatnonzero(free)), 1e-10)
-    splits = [each._replace(training=_tethered(each.training, problem, _ROUGH_TETHER)) for each in losses.splits]
+    splits = [each._replace(training=problem.tether.on(each.training, _ROUGH_TETHER)) for each in losses.splits]
 
     def selected(first_strength: float | None) -> Selected:
         def path_of(loss: Loss, size: float) -> Path:
@@ -67,16 +67,14 @@ def select(problem: Problem, losses: Losses, sparsity: Sparsity, refit: bool) ->
         folds = [_Fold(problem, each, path_of(each.training, subjects - each.test_size), null) for each in splits]
         strength, validation = _choose(path, folds, subjects, refit)
         final = Path(whole, subjects, path.sparsity, null)
-        parameters, converged = final.solve(strength, max(1e-7, 1e-3 * strength * refit))
+        parameters, converged = final.solve(strength, max(1e-7, _ENOUGH / subjects, 1e-3 * strength * refit))
+        if converged and not refit:  # at extreme rates, rounding error may not allow more
+            parameters = final.solve(strength, most_passes=50)[0]
         uses = [fold.uses[strength] for fold in folds]
         return Selected(parameters, converged, path.sparsity, strength, validation, uses)
 
     first = selected(None)
     return selected(first.strength) if sparsity.penalty.adaptive else first
-
-
-def _tethered(loss: Loss, problem: Problem, strength: Floats | float) -> Loss:
-    return WithPrior(loss, problem.start, strength * problem.metric)
 
 
 def _choose(path: Path, folds: list["_Fold"], subjects: float, refit: bool) -> tuple[float, CrossValidation | None]:

@@ -11,12 +11,14 @@ from sojourn.jump.blueprint import Given
 from sojourn.jump.cohort import Cohort
 from sojourn.jump.graph import Graph
 from sojourn.jump.problem import Problem
-from sojourn.optimize.newton import Loss
+from sojourn.optimize.newton import Loss, secant_update
 from sojourn.optimize.norms import Norm
 from sojourn.optimize.penalties import Layout, Penalty, stem_of
 from sojourn.optimize.proximal import DenseLoss, PathSolver
 
 Arc = tuple[int, int]  # (parent, child)
+
+_LONGEST_STEP = 3.0  # of any parameter
 
 
 class Sparsity(NamedTuple):
@@ -102,30 +104,52 @@ class Path:
     """Minimises loss / subjects + strength * penalty, each time from the last solution."""
 
     def __init__(self, loss: Loss, subjects: float, sparsity: Sparsity, start: Floats) -> None:
-        self.sparsity, self._refreshes, scale = sparsity, 0, sparsity.scale
-
-        def slope(coef: Floats) -> tuple[float, Floats]:
-            point = loss.evaluate(coef / scale, curved=False)
-            return point.value / subjects, point.gradient / scale / subjects
-
-        def curvature(coef: Floats) -> Floats:
-            self._refreshes += 1
-            if self._refreshes <= max(5, len(scale) / 5):
-                products = loss.evaluate(coef / scale, curved=True).curvature
-                assert products is not None
-            else:  # in thin data the cheap likeness is a poor one, and has by now cost about as much as the Hessian
-                sizes, turn = np.linalg.eigh(np.nan_to_num(loss.hessian(coef / scale, np.eye(len(scale)))))
-                products = turn * np.abs(sizes) @ turn.T
-            return (products / np.outer(scale, scale) + 1e-6 * np.eye(len(scale))) / subjects
-
-        self._solver = PathSolver(
-            DenseLoss(slope, curvature, len(scale)), sparsity.norm, start=(start * scale)[None, None]
-        )
+        self.sparsity, self._scaled = sparsity, _Scaled(loss, subjects, sparsity.scale, start)
+        dense = DenseLoss(self._scaled.slope, self._scaled.curvature, len(start))
+        self._solver = PathSolver(dense, sparsity.norm, start=(start * sparsity.scale)[None, None])
 
     def strongest(self) -> float:
         return self._solver.strongest()
 
-    def solve(self, strength: float, tolerance: float = 1e-7) -> tuple[Floats, bool]:
-        self._refreshes = 0
+    def solve(self, strength: float, tolerance: float = 1e-7, most_passes: float = np.inf) -> tuple[Floats, bool]:
+        self._scaled.refreshes, self._scaled.passes_left = 0, most_passes
         solution = self._solver.solve(strength, tolerance)
         return solution.coef.ravel() / self.sparsity.scale, solution.converged
+
+
+class _Scaled:
+    """A loss for each subject, on the penalty's scale.
+
+    In thin data the cheap likeness of its Hessian is a poor one. The Hessian itself then takes over; since that costs a
+    pass for each parameter, it is kept up by secant updates for as many passes.
+    """
+
+    def __init__(self, loss: Loss, subjects: float, scale: Floats, start: Floats) -> None:
+        self._loss, self._subjects, self._scale = loss, subjects, scale
+        self.refreshes, self.passes_left = 0, np.inf
+        self._latest, self._gradient = start, np.zeros(len(start))
+        self._hessian: Floats | None = None
+        self._age = 0
+
+    def slope(self, coef: Floats) -> tuple[float, Floats]:
+        parameters, self.passes_left = coef / self._scale, self.passes_left - 1
+        # A leap along a flat direction would land among extreme rates, where passes are dear.
+        if self.passes_left < 0 or np.abs(step := parameters - self._latest).max() > _LONGEST_STEP:
+            return np.inf, np.zeros(len(coef))
+        point = self._loss.evaluate(parameters, curved=False)
+        if np.isfinite(point.gradient).all():
+            if self._hessian is not None:
+                self._hessian = secant_update(self._hessian, step, point.gradient - self._gradient)
+            self._latest, self._gradient, self._age = parameters, point.gradient, self._age + 1
+        return point.value / self._subjects, point.gradient / self._scale / self._subjects
+
+    def curvature(self, coef: Floats) -> Floats:
+        parameters, size, self.refreshes = coef / self._scale, len(coef), self.refreshes + 1
+        if self.refreshes <= max(5, size / 5):
+            self._hessian = None
+        elif self._hessian is None or self._age > size:
+            sizes, turn = np.linalg.eigh(np.nan_to_num(self._loss.hessian(parameters, np.eye(size))))
+            self._hessian, self._age = turn * np.abs(sizes) @ turn.T, 0
+        curvature = self._loss.evaluate(parameters, curved=True).curvature if self._hessian is None else self._hessian
+        assert curvature is not None
+        return (curvature / np.outer(self._scale, self._scale) + 1e-6 * np.eye(size)) / self._subjects

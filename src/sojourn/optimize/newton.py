@@ -1,10 +1,12 @@
 """Newton's method in a trust region, for losses whose Hessian may be dear, indefinite or singular."""
 
+import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.linalg import lapack
 
-from sojourn.arrays import Floats
+from sojourn.arrays import Bools, Floats
 from sojourn.engine.progress import report
 from sojourn.optimize.scaling import Coordinates
 
@@ -14,6 +16,7 @@ WILD = 50.0  # a distance in those coordinates beyond which rates have lost all 
 
 _TOLERANCE = 1e-10  # on the Newton decrement: the squared distance to the optimum, in standard errors
 _STALLED_TOLERANCE = 1e-6  # where rounding error prevents any further progress
+_BLURRED = 1e-5  # at extreme rates, rounding error can hide so small a fall from the values, though not from the slopes
 _SAME_HESSIAN = 1e-4  # a step this short changes the curvature by about as small a share
 _STEPS_BETWEEN_HESSIANS = 50
 _MAX_RADIUS = 8.0
@@ -66,34 +69,37 @@ def minimize(
     only creep along a valley, they are held where they have got to, provided that the loss `is_bounded` below.
     The Hessian is first taken at the decrement `near`; with much data it is the same over a wide range.
     """
-    search = _Search(loss, start, coordinates.basis)
+    search = Search(loss, start, coordinates.basis)
     converged = np.isfinite(search.value) and search.finish(loss, most_hessians, near, is_bounded)
     return Optimum(search.parameters, search.value, search.curvature, coordinates, bool(converged))
 
 
 def approach(loss: Slope, start: Floats, coordinates: Coordinates, decrement: float, most_steps: int = 50) -> Floats:
     """Come within `decrement` of the optimum, or as near as cheap curvature gets."""
-    search = _Search(loss, start, coordinates.basis)
+    search = Search(loss, start, coordinates.basis)
     if np.isfinite(search.value):
         search.descend(decrement, most_steps)
     return search.parameters
 
 
-class _Search:
+class Search:
     """The current point, with its gradient and curvature in the coordinates."""
 
     parameters: Floats
     value: float
     is_exact: bool
+    _newton: Floats | None  # the whole step, unless some direction is flat
+    _finite: Floats  # the latest curvature that was
+    _eigen: tuple[Floats, Floats] | None
 
     def __init__(self, loss: Slope, start: Floats, basis: Floats) -> None:
-        self.loss, self.basis = loss, basis
-        self.radius = 2.0
+        self.loss, self.basis, self.origin = loss, basis, start
+        self.radius, self.most_radius = 2.0, _MAX_RADIUS
         self.gradient, self.curvature = np.zeros(basis.shape[1]), np.eye(basis.shape[1])
+        self._least = FLAT * self.curvature
         self._move(start, loss.evaluate(start, curved=True))
 
     def finish(self, loss: Loss, rounds: int, near: float, may_hold: bool) -> bool:
-        origin = self.parameters
         for left in range(rounds - 1, -1, -1):
             before = self.value
             self.descend(near, _STEPS_BETWEEN_HESSIANS)
@@ -103,14 +109,14 @@ class _Search:
                 self.is_exact = True
             if not np.isfinite(self.curvature).all():
                 return False
-            if self.sizes.min(initial=0.0) > -FLAT / 10:
-                stalled = before - self.value <= self._noise()
+            if self._newton is not None or self.sizes.min(initial=0.0) > -FLAT / 10:
+                stalled = before - self.value <= (_BLURRED if may_hold and left <= 2 else self._noise())
                 if (self.decrement() < 100 * near and self._polish()) or (
                     stalled and self.decrement() < _STALLED_TOLERANCE
                 ):
                     return True
             is_creeping = left <= 1 or before - self.value < _CREEPING
-            if may_hold and self._flat_distance(origin) > (_RUN_OFF if is_creeping else WILD) and self._settle():
+            if may_hold and self._flat_distance() > (_RUN_OFF if is_creeping else WILD) and self._settle():
                 return True
             self.radius, near = max(self.radius, 0.1), _TOLERANCE
             self._try_step()
@@ -121,16 +127,19 @@ class _Search:
             decrement = self.decrement()
             if decrement < tolerance or self.radius < 1e-12:
                 return
-            report("Fitting", 1 - np.log(decrement / _TOLERANCE) / np.log(1e6 / _TOLERANCE))
+            report("Fitting", 1 - math.log(decrement / _TOLERANCE) / math.log(1e6 / _TOLERANCE))
             self._try_step()
 
-    def _flat_distance(self, origin: Floats) -> float:
-        way = self.directions.T @ np.linalg.lstsq(self.basis, self.parameters - origin)[0]
-        return float(np.linalg.norm(way[self.sizes <= FLAT]))
+    def flat(self) -> Bools:
+        return self.sizes <= FLAT
+
+    def _flat_distance(self) -> float:
+        way = self.directions.T @ np.linalg.lstsq(self.basis, self.parameters - self.origin)[0]
+        return float(np.linalg.norm(way[self.flat()]))
 
     def _settle(self) -> bool:
         """Converge in the curved directions alone, if that is so near that the Hessian still holds."""
-        curved = self.sizes > FLAT
+        curved = ~self.flat()
         scaled = self.directions[:, curved] / np.sqrt(self.sizes[curved])
         parameters, value, gradient = self.parameters, self.value, self.gradient
         for _ in range(8):
@@ -146,10 +155,13 @@ class _Search:
         return False
 
     def _is_near(self, distance: float) -> bool:
-        return bool(np.abs(self._damped_step(np.maximum(self.sizes, 1e-100))).max(initial=0.0) < distance)
+        step = self._damped_step(np.maximum(self.sizes, 1e-100)) if self._newton is None else self._newton
+        return bool(np.abs(step).max(initial=0.0) < distance)
 
     def decrement(self) -> float:
         """Along a flat direction there is no optimum to be near, and what counts is the slope."""
+        if self._newton is not None:
+            return -float(self.gradient @ self._newton)
         return float(((self.directions.T @ self.gradient) ** 2 / np.where(self.sizes > FLAT, self.sizes, 0.1)).sum())
 
     def _polish(self) -> bool:
@@ -158,7 +170,8 @@ class _Search:
         for _ in range(4):
             if self.decrement() < _TOLERANCE:
                 # The last step needs no check, and squares what error is left.
-                step = self._damped_step(np.where(self.sizes > FLAT, self.sizes, np.inf))
+                if (step := self._newton) is None:
+                    step = self._damped_step(np.where(self.sizes > FLAT, self.sizes, np.inf))
                 self.parameters = self.parameters + self.basis @ step
                 self.value += float(self.gradient @ step) / 2
                 return True
@@ -171,17 +184,19 @@ class _Search:
 
     def _try_step(self) -> bool:
         step = self._trusted_step()
-        length = float(np.linalg.norm(step))
+        length = math.sqrt(step @ step)
         promised = -float(self.gradient @ step + step @ self.curvature @ step / 2)
         parameters = self.parameters + self.basis @ step
         point = self.loss.evaluate(parameters, curved=promised > _FAR / 2)
         gained = self.value - point.value if np.isfinite(point.gradient).all() else -np.inf
         if promised < self._noise() and gained > -self._noise():
             gained = promised
+        elif gained < promised / 4 and promised - gained < _BLURRED:
+            gained = -float((self.gradient + point.gradient @ self.basis) @ step) / 2
         if not gained > promised / 4:
             self.radius = length / 3
         elif gained > promised / 2:
-            self.radius = min(max(self.radius, 2 * length), _MAX_RADIUS)
+            self.radius = min(max(self.radius, 2 * length), self.most_radius)
         if not gained > promised / 1e4:
             return False
         self._move(parameters, point, step)
@@ -193,18 +208,36 @@ class _Search:
         if point.curvature is not None and np.isfinite(point.curvature).all():
             curvature = self.basis.T @ point.curvature @ self.basis
         elif step is not None:
-            positive = (self.directions * np.maximum(np.abs(self.sizes), 1e-12)) @ self.directions.T
-            curvature = _secant_update(positive, step, gradient - self.gradient)
+            if self._newton is None:
+                curvature = (self.directions * np.maximum(np.abs(self.sizes), 1e-12)) @ self.directions.T
+            curvature = secant_update(curvature, step, gradient - self.gradient)
         self.parameters, self.value, self.gradient, self.is_exact = parameters, point.value, gradient, point.is_exact
         self._adopt(curvature)
 
     def _adopt(self, curvature: Floats) -> None:
-        self.curvature = curvature
+        """If no direction is flat, Newton's step is mostly all that is needed, and is far cheaper than eigenvectors."""
+        self.curvature, self._newton = curvature, None
         if np.isfinite(curvature).all():
-            self.sizes, self.directions = np.linalg.eigh(curvature)
+            self._finite, self._eigen = curvature, None
+            if len(curvature) and not lapack.dpotrf(curvature - self._least, lower=True)[1]:
+                self._newton = -lapack.dposv(curvature, self.gradient, lower=True)[1]
+
+    @property
+    def sizes(self) -> Floats:
+        return self._decomposed()[0]
+
+    @property
+    def directions(self) -> Floats:
+        return self._decomposed()[1]
+
+    def _decomposed(self) -> tuple[Floats, Floats]:
+        self._eigen = self._eigen or np.linalg.eigh(self._finite)
+        return self._eigen
 
     def _trusted_step(self) -> Floats:
         """Minimise the quadratic model within the radius."""
+        if self._newton is not None and self._newton @ self._newton < (1.05 * self.radius) ** 2:
+            return self._newton
         slopes = self.directions.T @ self.gradient
         lowest = self.sizes.min(initial=0.0)
         is_saddle = lowest < -FLAT / 10
@@ -228,7 +261,7 @@ class _Search:
         return 1e-12 * (100 + abs(self.value))
 
 
-def _secant_update(curvature: Floats, step: Floats, change: Floats) -> Floats:
+def secant_update(curvature: Floats, step: Floats, change: Floats) -> Floats:
     """BFGS, with Powell's damping to stay positive definite."""
     expected = curvature @ step
     modelled, seen = step @ expected, step @ change

@@ -14,7 +14,7 @@ from sojourn.arrays import Floats
 from sojourn.engine.lanes import WIDTH
 from sojourn.engine.progress import report
 from sojourn.engine.threads import add, each
-from sojourn.jump.exact.fitting import smoothed
+from sojourn.jump.exact.footing import smoothed
 from sojourn.jump.exact.likelihood import Likelihood
 from sojourn.jump.exact.partition import Partition
 from sojourn.jump.exact.shard import Shard

@@ -1,128 +1,83 @@
-"""Maximising the exact likelihood."""
+"""Maximising the exact likelihood: a tether is eased for as long as the grid and the work allow."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.arrays import Floats
-from sojourn.jump.exact.likelihood import Likelihood
-from sojourn.jump.grid import MAX_CELLS, time_grid
-from sojourn.jump.population import Population
-from sojourn.jump.rates import Rates
-from sojourn.optimize.newton import FLAT, WILD, Loss, Optimum, approach, minimize
-from sojourn.optimize.prior import WithPrior
+from sojourn.jump.exact.footing import Footing, smoothed
+from sojourn.optimize.newton import Optimum
 from sojourn.optimize.scaling import Coordinates
+from sojourn.optimize.tether import Easing, Tether
 
-_PATIENCE, _SPARE_WORK = 300, 1e7  # passes besides a Hessian's; and more while they are cheap, in a shard's units
-_TETHERS = (FLAT / 1000, FLAT / 100)
-_FIRST_COARSENESS = 0.8
-_FIRST_CELLS = 24  # rates that are high where nobody is at risk would call for many, to no purpose
-_STEP_ERROR = 0.01  # of the optimum, in standard errors
-
-
-class Footing(NamedTuple):
-    """A likelihood, and a point from which to climb it."""
-
-    likelihood: Likelihood
-    guess: Floats
-    step_error: float | None = None  # how far, in standard errors, halving smooth baselines' steps moves the optimum
+_PATIENCE, _SPARE_WORK = 1_000, 1e9  # ordinary passes; and some seconds' work besides, in a shard's units
+_STAGE_PASSES = 100
+_TOLERABLE_STEP_ERROR = 0.1
+_SECOND_STRENGTH = 1e-5
 
 
-def smoothed(likelihood: Likelihood) -> Loss:
-    roughness = likelihood.rates.roughness()
-    return WithPrior(likelihood, np.zeros(len(roughness)), roughness) if roughness.any() else likelihood
+class Stage(NamedTuple):
+    footing: Footing
+    strength: float  # of the tether
 
 
-def find_footing(rates: Rates, population: Population, start: Floats, coordinates: Coordinates) -> Footing:
-    """Start a large cohort from a sample's optimum. Shorten smooth baselines' steps until halving changes nothing."""
-    likelihood = Likelihood(
-        rates, population, time_grid(rates, start, *population.span, 2 * _FIRST_COARSENESS, most=_FIRST_CELLS)
-    )
-    few = likelihood.sample or likelihood
-    guess = _computable(few, start)
-    if likelihood.sample or rates.any_smooth:
-        guess = approach(smoothed(few), guess, coordinates, decrement=0.2 * len(start))
-    if not rates.any_smooth:
-        return Footing(likelihood, guess)
-    coarseness, most, scale = _FIRST_COARSENESS, _FIRST_CELLS, population.weight / few.population.weight
-    while True:
-        grid, halves = (time_grid(rates, guess, *population.span, coarseness, parts, most) for parts in (1, 2))
-        coarse = Likelihood(rates, few.population, grid)
-        guess = approach(smoothed(coarse), guess, coordinates, decrement=0.2 * len(start) if scale > 1 else 0.1)
-        error, is_thin = _step_error(coarse, Likelihood(rates, few.population, halves), guess, coordinates.basis, scale)
-        # Rates on their way to infinity would call for ever more cells, and thin data does not repay them.
-        is_wild = np.linalg.norm(np.linalg.lstsq(coordinates.basis, guess - start)[0]) > WILD / 2
-        if not error > _STEP_ERROR * (10 if is_thin else 1) or len(grid) > (_FIRST_CELLS if is_wild else MAX_CELLS / 4):
-            return Footing(Likelihood(rates, population, grid) if scale > 1 else coarse, guess, error)
-        shrink = np.clip(0.9 * (_STEP_ERROR / error) ** 0.25, 0.3, 0.8)
-        coarseness, most = coarseness * shrink, int(most / shrink)
-
-
-def _step_error(coarse: Likelihood, fine: Likelihood, guess: Floats, basis: Floats, scale: float) -> tuple[float, bool]:
-    """How far the finer grid would move the optimum of `scale` times the data, and whether some direction is flat."""
-    one, other = coarse.evaluate(guess, curved=True), fine.evaluate(guess, curved=False)
-    assert one.curvature is not None
-    if not np.isfinite(one.value + other.value):
-        return np.nan, True
-    sizes, turn = np.linalg.eigh(basis.T @ one.curvature @ basis)
-    pull, curved = (other.gradient - one.gradient) @ basis @ turn, sizes > FLAT
-    return float(np.sqrt(scale * np.sum(pull[curved] ** 2 / sizes[curved]))), not curved.all()
-
-
-def maximize(likelihood: Likelihood, guess: Floats, start: Floats, coordinates: Coordinates) -> Optimum:
-    """Run Newton's method from `guess`. `start` is the crude fit. The optimum's value includes any roughness."""
-    loss = smoothed(likelihood)
-    best = minimize(loss, guess, coordinates, most_hessians=4, near=1e-6 if likelihood.sample else 1e-10)
-    # On the log scale the gradient vanishes as a rate nears 0, even if a higher rate would be better. So whatever ran
-    # off is put back, to see whether it runs off again; and what was held far out is let go on.
-    patience = _PATIENCE + 2 * len(start) + _SPARE_WORK / (likelihood.work + 2_000)
-    while best.converged and np.abs(drift := runaway(best, start)).max() > 1:
-        origins = [best.parameters - drift, *[best.parameters] * bool(np.abs(drift).max() > WILD / 2)]
-        tries = (minimize(loss, each, coordinates, most_hessians=4) for each in origins if likelihood.passes < patience)
-        better = next((each for each in tries if each.converged and each.value < best.value - 1e-4), None)
-        if better is None:
+def maximize(first: Stage, coordinates: Coordinates, tether: Tether) -> tuple[Optimum, Stage]:
+    """Return also the last stage. The optimum's value includes any roughness."""
+    climb = _Climb(first.footing, coordinates, tether)
+    best, last = climb.run(first)
+    # A likelihood that is flat somewhere often has several maxima. So what ran off is put back, and let go at once.
+    while best.converged and climb.affords_another() and np.abs(drift := tether.runaway(best)).max() > 1:
+        other, its_last = climb.run(Stage(last.footing._replace(guess=best.parameters - drift), _SECOND_STRENGTH))
+        if not (other.converged and other.value < best.value - 1e-3):
             break
-        best = better
-    # In thin data some rates run so high that rounding error hides the optimum of the rest. A pull back to the start,
-    # far too weak to move anything that the data determines, stops them short of that.
-    for strength in _TETHERS:
-        if best.converged or not np.isfinite(best.value):
-            break
-        inverse = np.linalg.pinv(coordinates.basis)
-        tethered = WithPrior(loss, start, strength * inverse.T @ inverse)
-        best = minimize(tethered, _computable(likelihood, start), coordinates, most_hessians=6)
-        best = best._replace(value=loss.evaluate(best.parameters, curved=False).value)
-    return best
+        best, last = other, its_last
+    return best, last
 
 
-def runaway(optimum: Optimum, start: Floats) -> Floats:
-    """The part of the way from `start` that lies in directions where the likelihood is flat."""
-    basis = optimum.coordinates.basis
-    if not np.isfinite(optimum.hessian).all():
-        return optimum.parameters - start
-    sizes, directions = np.linalg.eigh(optimum.hessian)
-    flat = directions[:, sizes <= FLAT]
-    if not flat.size:
-        return np.zeros_like(start)
-    return basis @ flat @ (flat.T @ np.linalg.lstsq(basis, optimum.parameters - start)[0])
+class _Climb:
+    def __init__(self, footing: Footing, coordinates: Coordinates, tether: Tether) -> None:
+        self._coordinates, self._tether, self._rates = coordinates, tether, footing.likelihood.rates
+        self._likelihoods = [footing.likelihood]
+        self._allowance = _SPARE_WORK + (_PATIENCE + 8 * self._rates.size) * footing.likelihood.work
 
+    def run(self, stage: Stage) -> tuple[Optimum, Stage]:
+        footing, search, checked_at = stage.footing, self._begun(stage), stage.footing.guess
+        if not np.isfinite(search.value):
+            return search.optimum(converged=False), stage
+        trail: list[Stage] = []
+        while search.strength:
+            search.follow()
+            moved = search.parameters - checked_at
+            if self._rates.any_smooth and (footing.step_error is None or moved @ self._tether.metric @ moved > 1):
+                (footing, grid), checked_at = footing.checked(search.parameters, search.basis), search.parameters
+                if grid and not footing.is_finest:
+                    finer = Footing(grid.likelihood(self._rates, footing.likelihood.population), checked_at, grid)
+                    self._likelihoods.append(finer.likelihood)
+                    anew = self._begun(Stage(finer, search.strength))
+                    if np.isfinite(anew.value) and self._affords_a_stage(finer):
+                        footing, search = finer, anew
+                        continue
+                if trail and (footing.step_error or 0) > _TOLERABLE_STEP_ERROR:
+                    footing, search = trail[-1].footing, self._begun(trail.pop())
+                    break
+            trail.append(Stage(footing._replace(guess=search.parameters), search.strength))
+            if not search.ease(self._affords_a_stage(footing)):
+                break
+        # At extreme rates, rounding error can hide the optimum of the rest. An earlier stage is short of them.
+        while not (converged := search.conclude(1e-6 if footing.likelihood.sample else 1e-10)) and trail:
+            stage, trail = trail[-2:][0], trail[:-2]
+            footing, search = stage.footing, self._begun(stage)
+        return search.optimum(converged), Stage(footing, search.strength)
 
-def _computable(likelihood: Likelihood, start: Floats) -> Floats:
-    """Lower the starting rates while they give some long stay a probability too small to hold."""
-    rates, lowered = likelihood.rates, start.copy()
-    for _ in range(20):
-        if np.isfinite(likelihood.loglik(lowered)):
-            return lowered
-        for baseline, _, indices in rates.families:
-            lowered[indices] += baseline.constant(-1.0) - baseline.constant(0.0)
-    return start
+    def affords_another(self) -> bool:
+        return self._spent() < self._allowance / 4
 
+    def _affords_a_stage(self, footing: Footing) -> bool:
+        """And then a Hessian."""
+        return self._spent() + (_STAGE_PASSES + 2 * self._rates.size) * footing.likelihood.latest_work < self._allowance
 
-def exact_loglik(rates: Rates, population: Population, parameters: Floats) -> float:
-    """Under smooth baselines, extrapolated from two grids on which the error is already small."""
-    if not rates.any_smooth:
-        return Likelihood(rates, population).loglik(parameters)
-    grid = time_grid(rates, parameters, *population.span, _FIRST_COARSENESS / 3)
-    halves = time_grid(rates, parameters, *population.span, _FIRST_COARSENESS / 3, parts=2)
-    coarse, fine = (Likelihood(rates, population, breaks).loglik(parameters) for breaks in (grid, halves))
-    return fine + (fine - coarse) / 15 if np.isfinite(coarse + fine) else fine
+    def _spent(self) -> float:
+        return sum(each.spent_work for each in self._likelihoods)
+
+    def _begun(self, stage: Stage) -> Easing:
+        likelihood, guess = stage.footing[:2]
+        return Easing(smoothed(likelihood), guess, self._coordinates, self._tether, stage.strength)

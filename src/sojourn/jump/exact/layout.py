@@ -93,6 +93,7 @@ class Outputs(NamedTuple):
     jumps: Floats  # (steps * channels, L) expected number
     potential: Floats  # (steps * channels, L) rate x expected time at risk
     readings: Floats  # (codes, states + 1) expected number of each emission, with counts
+    stiff_work: Floats  # (1,) roughly the multiplications that stiff steps took
 
 
 class Scratch(NamedTuple):

@@ -10,12 +10,14 @@ import numpy as np
 
 from sojourn.arrays import Floats
 from sojourn.engine.progress import report
-from sojourn.jump.exact.shard import Shard, Sums
+from sojourn.jump.exact.shard import Shard
 from sojourn.jump.population import Population
 from sojourn.jump.rates import Rates
 from sojourn.optimize.newton import Point
 
 _HESSIAN_WORK = 500_000_000  # in the units of a shard's
+_PASS_WORK = 30_000  # what any pass costs besides
+_STIFF_MULTIPLICATIONS = 10  # in one unit
 _POINTS_A_ROUND = 32
 _SAMPLE_SUBJECTS = 10_000
 _SAMPLE_PASSES = 4  # what a Hessian from a sample should cost
@@ -34,6 +36,7 @@ class Likelihood:
         self.shards = population.parties.mapped(partial(Shard, rates, known, self.breaks))
         self.work: int = self.shards.total(attrgetter("work"))
         self._passes = 0.0
+        self.latest_work = self.spent_work = 0.0  # like `work`, but with what stiff steps added
 
     @property
     def passes(self) -> float:
@@ -56,7 +59,7 @@ class Likelihood:
         return max(_SAMPLE_PASSES / size, _HESSIAN_WORK / (size * max(self.work, 1)), _SAMPLE_SUBJECTS / everyone)
 
     def loglik(self, parameters: Floats) -> float:
-        return self._sums(parameters).loglik
+        return self._sums(parameters)[0]
 
     def evaluate(self, parameters: Floats, curved: bool) -> Point:
         self._passes += 1
@@ -137,14 +140,16 @@ class Likelihood:
         def at(some: Floats) -> Floats:
             return self.remembered([some], lambda: [self.shards.total(methodcaller("gradients", some))])[0]
 
-        self._passes += len(points)
+        self._passes, self.spent_work = self._passes + len(points), self.spent_work + len(points) * self.latest_work
         gradients = np.empty(points.shape)
         for first in range(0, len(points), _POINTS_A_ROUND):
             report("Standard errors", first / len(points))
             gradients[first : first + _POINTS_A_ROUND] = at(points[first : first + _POINTS_A_ROUND])
         return gradients
 
-    def _sums(self, parameters: Floats, *wanted: str) -> Sums:
+    def _sums(self, parameters: Floats, *wanted: str) -> tuple[float, Floats, Floats]:
         work = methodcaller("sums", parameters, wanted)
-        loglik, gradient, products = self.remembered([parameters, *wanted], lambda: self.shards.total(work))
-        return Sums(float(loglik), gradient, products)
+        loglik, gradient, products, stiff = self.remembered([*wanted, parameters], lambda: self.shards.total(work))
+        self.latest_work = self.work + _PASS_WORK + float(stiff) / _STIFF_MULTIPLICATIONS
+        self.spent_work += self.latest_work
+        return float(loglik), gradient, products

@@ -77,6 +77,7 @@ class Partition:
         }
         out = Outputs(
             loglik=np.empty_like(batches.copies),
+            stiff_work=np.zeros(1),
             readings=np.zeros_like(values.emission) if "readings" in wanted else _NOTHING,
             **{name: empty_lanes(count) if name in wanted else _NOTHING for name, count in rows.items()},
         )

@@ -3,16 +3,19 @@
 import numpy as np
 
 from sojourn.arrays import Floats
-from sojourn.jump.estimates import Solution
-from sojourn.jump.exact.fitting import Footing, exact_loglik, find_footing, maximize, runaway, smoothed
+from sojourn.jump.estimates import CUT_SHORT, Solution
+from sojourn.jump.exact.fitting import Stage, maximize
+from sojourn.jump.exact.footing import Footing, exact_loglik, find_footing, smoothed
 from sojourn.jump.exact.likelihood import Likelihood
 from sojourn.jump.inference import Request
 from sojourn.jump.population import Population
 from sojourn.jump.rates import Rates
-from sojourn.jump.selection import Losses, Split, select
+from sojourn.jump.selection import TETHER, Losses, Split, select
 from sojourn.jump.sparsity import Sparsity
 from sojourn.optimize.newton import approach
+from sojourn.optimize.tether import STRONGEST
 from sojourn.optimize.uncertainty import Uncertainty
+from sojourn.results.result import finite
 
 
 def fit(request: Request) -> tuple[Solution, float]:
@@ -20,10 +23,8 @@ def fit(request: Request) -> tuple[Solution, float]:
     rates, population, start, _, coordinates, constant = problem
     details = remarks.details
     details |= {"inference": "exact", "solver": model.solver}
-    footing = find_footing(rates, population, start, coordinates)
+    footing, tether, strength = find_footing(problem), problem.tether, STRONGEST
     likelihood, guess, converged, n_shrunk = footing.likelihood, footing.guess, True, 0
-    if footing.step_error is not None:
-        details["step_error"] = footing.step_error
     if penalty := model.penalty:
         sparsity = Sparsity.of(problem, penalty)
         selected = select(problem, _losses(request, footing, request.n_folds), sparsity, refit=False)
@@ -35,14 +36,19 @@ def fit(request: Request) -> tuple[Solution, float]:
         )
         # What is not penalised is then judged as in any fit, with the rest held.
         coordinates = problem.coordinates_of(np.flatnonzero(~sparsity.penalised))
-        start = np.where(sparsity.penalised, guess, start)
+        tether, strength = tether._replace(anchor=np.where(sparsity.penalised, guess, start)), TETHER
     elif model.solver == "em":
         from sojourn.jump.exact.em import ascend
 
         guess, details["em_iterations"], arrived = ascend(likelihood, guess, coordinates)
         if not arrived:
             remarks.notes.append("EM was crawling, so Newton's method finished the fit.")
-    optimum = maximize(likelihood, guess, start, coordinates)
+    optimum, (footing, strength) = maximize(Stage(footing._replace(guess=guess), strength), coordinates, tether)
+    likelihood = footing.likelihood
+    if optimum.converged and strength > TETHER * 2:
+        remarks.notes.append(CUT_SHORT)
+    if footing.step_error is not None:
+        details["step_error"] = finite(footing.step_error)
     parameters, uncertainty, roughness = optimum.parameters, None, rates.roughness()
     if converged and optimum.converged:
         uncertainty = Uncertainty.at(optimum)
@@ -52,7 +58,7 @@ def fit(request: Request) -> tuple[Solution, float]:
             uncertainty = Uncertainty.at(optimum, products + roughness)
     details["passes"] = round(likelihood.passes)
     value = exact_loglik(rates, population, parameters) if rates.any_smooth or roughness.any() else -optimum.value
-    return Solution(parameters, uncertainty, runaway(optimum, start), constant), value
+    return Solution(parameters, uncertainty, tether.runaway(optimum), constant), value
 
 
 def point_estimate(request: Request) -> Floats:
@@ -63,8 +69,7 @@ def point_estimate(request: Request) -> Floats:
 
 
 def losses(request: Request, n_folds: int) -> Losses:
-    rates, population, start, _, coordinates, _ = request.problem
-    return _losses(request, find_footing(rates, population, start, coordinates), n_folds)
+    return _losses(request, find_footing(request.problem), n_folds)
 
 
 def loglik(rates: Rates, population: Population, parameters: Floats, random_state: int) -> tuple[float, float]:

@@ -22,6 +22,7 @@ class Sums(NamedTuple):
     loglik: float
     gradient: Floats
     products: Floats  # of the stretches' scores; empty unless they are wanted
+    stiff_work: float
 
 
 class Shard:
@@ -54,20 +55,20 @@ class Shard:
                 if (count != 1).any():
                     scores *= np.sqrt(count)
                 products = scores @ scores.T
-            return Sums(float(out.loglik.ravel() @ count), out.gradient.sum(axis=1), products)
+            return Sums(float(out.loglik.ravel() @ count), out.gradient.sum(axis=1), products, out.stiff_work[0])
 
-        loglik, gradient = 0.0, np.zeros(self._rates.size)
+        loglik, stiff_work, gradient = 0.0, 0.0, np.zeros(self._rates.size)
         products = np.zeros((self._rates.size * ("scores" in wanted),) * 2)
         for partition, sums in zip(self.partitions, each(sweep, self.partitions), strict=True):
             if sums is None:
-                return Sums(-np.inf, gradient * np.nan, products)
+                return Sums(-np.inf, gradient * np.nan, products, stiff_work)
             own = partition.block.parameters
-            loglik += sums.loglik
+            loglik, stiff_work = loglik + sums.loglik, stiff_work + sums.stiff_work
             if wanted:
                 gradient[own] += sums.gradient
             if products.size:
                 products[np.ix_(own, own)] += sums.products
-        return Sums(loglik, gradient, products)
+        return Sums(loglik, gradient, products, stiff_work)
 
     def gradients(self, points: Floats) -> Floats:
         """At each row of `points`. Few partitions cannot keep the threads busy, but the points can."""

@@ -8,7 +8,6 @@ from sojourn.engine.lanes import (
     WIDTH,
     Lanes,
     add_to,
-    any_above,
     lane_of,
     load,
     log,
@@ -43,14 +42,16 @@ def cross(job: Job, frame: Floats, sizes: Lanes, shift: Lanes, backward: bool) -
     repeats, levels = int(size / at.reach) + 1, int(np.log2(size)) + 1
     # Roughly the multiplications that each way takes, there and back.
     entries = at.n_states + len(job.chain.source)
-    by_squaring = at.n_states * (80 * entries + 3 * levels * at.n_states * at.n_states)
-    squares = at.n_states <= _MAX_SQUARED_STATES and by_squaring < repeats * 5 * at.most_terms * entries
+    by_squaring = at.n_states * (80 * entries + 2 * levels * at.n_states * at.n_states)
+    by_repeating = repeats * 5.0 * at.most_terms * entries
+    squares = at.n_states <= _MAX_SQUARED_STATES and by_squaring < by_repeating
     if not squares and repeats * at.n_states > _MAX_CHECKPOINT_ROWS:
         return OUT_OF_REACH
     rows = (levels + 3) * at.n_states * at.n_states if squares else repeats * at.n_states
     if rows > len(job.scratch.room):
         return rows
 
+    job.out.stiff_work[0] += by_squaring if squares else by_repeating
     share = repeat(1.0 if squares else 1 / repeats)
     for level in range(levels * squares):  # each lane is halved only as often as it needs
         share = where_above(sizes, 1 << level, share * 0.5, share)
@@ -136,10 +137,10 @@ def _unsquare(job: Job, frame: Floats, sizes: Lanes, levels: int) -> None:
 def _keep_where_halved(room: Floats, new: int, old: int, out: int, size: int, sizes: Lanes, level: int) -> Lanes:
     """Write the new matrix, over its mean row sum, in the lanes that reach this level; return that mean."""
     mass = maximum(sum_rows(room, new, size * size) / size, TINY)
+    shrink = 1.0 / mass
     for entry in range(size * size):
-        store(
-            room, out + entry, where_above(sizes, 1 << level, load(room, new + entry) / mass, load(room, old + entry))
-        )
+        squared = load(room, new + entry) * shrink
+        store(room, out + entry, where_above(sizes, 1 << level, squared, load(room, old + entry)))
     return mass
 
 
@@ -155,9 +156,20 @@ def _add_product(
     room: Floats, left: int, left_down: int, left_across: int, right: int, down: int, across: int, out: int, size: int
 ) -> None:
     """Add a product of two matrices that lie in `room`, each given by its first row and its two strides."""
-    for i in range(size):
-        for k in range(size):
-            factor = load(room, left + i * left_down + k * left_across)
-            if any_above(factor, 0.0):
-                for j in range(size):
-                    add_to(room, out + i * size + j, factor * load(room, right + k * down + j * across))
+    for i in range(0, size, 2):  # four sums at a time stay in registers, and share what is loaded
+        below = min(i + 1, size - 1)
+        top, bottom = out + i * size, out + below * size
+        for j in range(0, size, 2):
+            beside = min(j + 1, size - 1)
+            top_left, top_right = load(room, top + j), load(room, top + beside)
+            bottom_left, bottom_right = load(room, bottom + j), load(room, bottom + beside)
+            for k in range(size):
+                column, row = left + k * left_across, right + k * down
+                upper, lower = load(room, column + i * left_down), load(room, column + below * left_down)
+                first, second = load(room, row + j * across), load(room, row + beside * across)
+                top_left, top_right = top_left + upper * first, top_right + upper * second
+                bottom_left, bottom_right = bottom_left + lower * first, bottom_right + lower * second
+            store(room, top + j, top_left)
+            store(room, top + beside, top_right)
+            store(room, bottom + j, bottom_left)
+            store(room, bottom + beside, bottom_right)

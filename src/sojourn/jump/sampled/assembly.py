@@ -9,7 +9,7 @@ import numpy as np
 
 from sojourn.arrays import Floats
 from sojourn.engine.partitions import Partitions
-from sojourn.jump.exact.fitting import exact_loglik
+from sojourn.jump.exact.footing import exact_loglik
 from sojourn.jump.inference import sweep_updates
 from sojourn.jump.population import Party, Population
 from sojourn.jump.rates import Rates

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sojourn.arrays import Floats
-from sojourn.jump.exact.fitting import find_footing, smoothed
+from sojourn.jump.exact.footing import find_footing, smoothed
 from sojourn.jump.inference import WORK
 from sojourn.jump.problem import Problem
 from sojourn.jump.sampled.assembly import Assembly
@@ -14,7 +14,6 @@ from sojourn.jump.sampled.ensemble import Moments
 from sojourn.jump.sampled.midpoint import midpoint_model
 from sojourn.jump.sampled.stepping import Group, Local, Step, groups_of
 from sojourn.optimize.newton import approach
-from sojourn.optimize.prior import WithPrior
 
 # Monte Carlo errors as shares of the standard errors. Their root mean square is brought to ENOUGH, which takes as many
 # sweeps in a large model as in a small one; the largest to AIM, if that is within WORK. Above TOLERABLE is no estimate.
@@ -39,8 +38,9 @@ class Estimate(NamedTuple):
 
 def midpoint_fit(problem: Problem) -> Floats:
     """A light pull to the crude fit keeps rates that this rough model cannot determine within the sampler's reach."""
-    footing = find_footing(*midpoint_model(problem.rates, problem.population), problem.start, problem.coordinates)
-    loss = WithPrior(smoothed(footing.likelihood), problem.start, 0.25 * problem.metric)
+    rates, population = midpoint_model(problem.rates, problem.population)
+    footing = find_footing(problem._replace(rates=rates, population=population))
+    loss = problem.tether.on(smoothed(footing.likelihood), 0.25)
     return approach(loss, footing.guess, problem.coordinates, decrement=0.01 * len(problem.start))
 
 

@@ -8,7 +8,6 @@ from sojourn.arrays import Floats
 from sojourn.engine.random import generator
 from sojourn.engine.threads import add
 from sojourn.jump.estimates import Solution
-from sojourn.jump.exact.fitting import runaway
 from sojourn.jump.inference import WORK, Request
 from sojourn.jump.population import Population
 from sojourn.jump.rates import Rates
@@ -73,7 +72,7 @@ def fit(request: Request) -> tuple[Solution, float]:
         )
     value, variance = assembly.loglik(parameters, max(2, estimate.sweeps // 50))
     details["loglik_error"] = float(np.sqrt(variance))
-    return Solution(parameters, uncertainty, runaway(optimum, problem.start), problem.constant), value
+    return Solution(parameters, uncertainty, problem.tether.runaway(optimum), problem.constant), value
 
 
 def point_estimate(request: Request) -> Floats:
