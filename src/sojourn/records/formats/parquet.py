@@ -19,6 +19,7 @@ from sojourn.records.table import Table
 
 PARQUET = (".parquet", ".pq")
 _READS = 6
+_LONG_FILE = 500_000  # rows
 _SMALL_FILE = 1_000_000  # bytes: reading it all is quicker than asking what it holds
 _INDEX = re.compile(r"__index_level_\d+__")  # pandas' unnamed index
 
@@ -104,8 +105,12 @@ class ParquetFiles(NamedTuple):
         return Table(name, names, fetch, self.row_names)
 
     def _columns(self, names: list[str]) -> dict[str, pl.Series]:
-        schema = {name: self.schema[name] for name in names}
-        return pl.concat(file.read(schema, reads=1) for file in self.files).to_dict() if names else {}
+        """Each in one piece. Joining copies, so a long table's are taken a few at a time."""
+        columns: dict[str, pl.Series] = {}
+        for group in dealt_out(names, _READS if len(self.row_names) > _LONG_FILE else 1):
+            schema = {name: self.schema[name] for name in group}
+            columns |= pl.concat(file.read(schema, reads=1) for file in self.files).rechunk().to_dict()
+        return columns
 
     def runs(self, length: int) -> Iterator[list[Span]]:
         """All the rows in order, cut every `length`."""
