@@ -54,7 +54,7 @@ class Given(NamedTuple):
         return (self.X, self.y) if self.sample_weight is None else ()
 
     def _can_stream(self, model: Specification, is_fitting: bool) -> bool:
-        is_matrix = isinstance(self.X, np.ndarray | list | tuple) or hasattr(self.X, "tocsr")
+        is_matrix = isinstance(self.X, np.ndarray | list | tuple) or hasattr(type(self.X), "tocsr")
         if model.exposures is not None:
             cause = "exposures. Leave them out, or give the doses as columns of the table"
         elif is_fitting and model.solver.startswith("stochastic"):

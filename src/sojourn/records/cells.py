@@ -13,29 +13,45 @@ YES_NO = TRUTH | {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
 LIKE_NUMBER = r"^[<>=~≤≥$€£( ]*[-+\u2212]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[%€)-]?$"
 
 FEW = 200
+_SHORT = 20_000  # cells; each step on fewer costs little more than its call
 
-_TIDY = re.compile(r"[!-~]([ -~]*[!-~])?")
+_UNTIDY = rf"^\s|\s$|[^\x00-\x7f]|^(?:{'|'.join(map(re.escape, EMPTY))})$"
 _NUMBER = re.compile(LIKE_NUMBER)
+_BANDS = "<>≤≥"
 _NOT_WORDS = {*map(str.lower, EMPTY), *TRUTH, "inf", "infinity"}
 _WIDE = {chr(ord(mark) + 0xFEE0): mark for mark in "0123456789.,+-"} | {"\N{MINUS SIGN}": "-"}
 
 
 def tidy(column: pl.Series) -> pl.Series:
     """Text without stray spaces, with one spelling of each accent, and null where a cell is empty."""
-    text = column.cast(pl.String).str.strip_chars()
+    text = column if column.dtype == pl.String else column.cast(pl.String)
+    if len(text) < _SHORT and not text.str.contains(_UNTIDY).any():
+        return text
+    text = text.str.strip_chars()
     if text.str.len_bytes().sum() > text.str.len_chars().sum():
         text = text.str.normalize("NFC").str.replace_all("[\u200b\ufeff]", "").str.strip_chars()
     return text.set(text.is_in(EMPTY).fill_null(False), None)
 
 
 def plain_words(cells: Sequence[str]) -> list[str | None] | None:
-    """What `tidy` would give, if cells are few and each is empty or can only be text. It spares trying each reading."""
-    words = [None if cell in EMPTY else cell for cell in cells[: FEW + 1]]
-    return words if len(cells) <= FEW and any(words) and all(map(_is_word, filter(None, words))) else None
+    """What `tidy` would give, if cells are few, need no tidying and cannot be numbers or truth values."""
+    if len(cells) > FEW:
+        return None
+    words = [None if cell in EMPTY else cell for cell in cells]
+    filled = list(filter(None, words))
+    is_tidy = all(cell.isprintable() and cell == unicodedata.normalize("NFC", cell.strip()) for cell in filled)
+    return words if is_tidy and any(map(_can_only_be_text, filled)) else None
 
 
-def _is_word(cell: str) -> bool:
-    return bool(_TIDY.fullmatch(cell)) and not _NUMBER.match(cell) and cell.lower().lstrip("+-") not in _NOT_WORDS
+def are_categories(words: Iterable[str | None]) -> bool:
+    """Whether all that is like a number is a band, such as <20 beside 20-50 and >50."""
+    return all(word[0] in _BANDS or not _NUMBER.match(word) for word in words if word)
+
+
+def _can_only_be_text(cell: str) -> bool:
+    if cell[0] in _BANDS or not cell.isascii():
+        return cell[0] in _BANDS or cell[0].isalpha()
+    return not _NUMBER.match(cell) and cell.lower().lstrip("+-") not in _NOT_WORDS
 
 
 @lru_cache(maxsize=4_096)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from sojourn.arrays import Bools, Floats, Ints, numbered
-from sojourn.records.cells import FEW, TRUTH, as_numbers, as_words, loosely, plain_words, spelled, tidy
+from sojourn.records.cells import FEW, TRUTH, are_categories, as_numbers, as_words, loosely, plain_words, spelled, tidy
 
 _FEW_ROWS = 2_000  # Python goes through so many sooner than polars plans a query
 _WHOLE = {pl.Int8(), pl.Int16(), pl.Int32(), pl.Int64(), pl.UInt8(), pl.UInt16(), pl.UInt32(), pl.UInt64()}
@@ -35,7 +35,8 @@ Cells = pl.Series | np.ndarray | Spelled  # a column as it is stored; an array h
 def series_of(cells: Cells) -> pl.Series:
     if not isinstance(cells, Spelled):
         return cells if isinstance(cells, pl.Series) else pl.Series(cells)
-    is_factor = cells.is_categorical or plain_words(cells.names)  # their codes then need not be found again
+    # The codes of a factor then need not be found again.
+    is_factor = cells.is_categorical or (plain_words(cells.names) and are_categories(cells.names))
     kind = pl.Enum(list(dict.fromkeys(cells.names))) if is_factor else pl.String
     return pl.Series([*cells.names, None], dtype=kind).gather(cells.spellings)
 
@@ -48,7 +49,7 @@ class Column:
     """
 
     numbers: Floats | None = None  # by row, if each cell is stored as a finite number, or is empty and so NaN
-    words: list[str | None] | None = None  # the values, if none is anything like a number
+    words: list[str | None] | None = None  # the values, if they are few and plainly text
 
     def __init__(
         self,
@@ -133,7 +134,8 @@ class Column:
             return Labels(codes.take(self.spellings), words)
         if self.numbers is not None and self._is_full:
             levels, found = numbered(self._cells if isinstance(self._cells, np.ndarray) else self.values.to_numpy())
-            return Labels(found.astype(np.int32), list(map(spelled, levels.tolist())))
+            spell = spelled if levels.dtype.kind in "fb" else str
+            return Labels(found.astype(np.int32), list(map(spell, levels.tolist())))
         filled = self.values.is_not_null().to_numpy()
         levels, found = np.unique(self.values.drop_nulls().to_numpy(), return_inverse=True)
         codes = np.full(len(filled), -1, np.int32)

@@ -37,7 +37,7 @@ class Source:
     @classmethod
     def open(cls, X: Any, y: Any = None, sample_weight: Any = None, wanted: Collection[str] = ()) -> "Source":
         X, prescriptions = X if isinstance(X, tuple) and len(X) == 2 else (X, None)
-        is_matrix = isinstance(X, np.ndarray | list) or hasattr(X, "tocsr")
+        is_matrix = isinstance(X, np.ndarray | list) or hasattr(type(X), "tocsr")
         if is_matrix:
             X = _as_matrix(X)
         tables = [Table("X", [], lambda _: pl.Series(), range(X.shape[0])) if is_matrix else read_table(X, wanted)]

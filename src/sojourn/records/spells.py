@@ -232,6 +232,9 @@ def read_strata(source: Source, columns: Sequence[str]) -> tuple[Ints, list[str]
     names = [""]
     for position, column in enumerate(columns):
         own, levels = source.holding(column).labels(column)
+        if not position and own.min(initial=0) >= 0 and np.bincount(own, minlength=len(levels)).all():
+            codes, names = own, levels
+            continue
         levels = ["", *levels]
         found, codes = numbered(codes * np.int64(len(levels)) + own + 1)
         names = [

@@ -14,6 +14,7 @@ from sojourn.errors import DataError, counted, suggestion
 from sojourn.records.cells import (
     LIKE_NUMBER,
     YES_NO,
+    are_categories,
     as_numbers,
     as_words,
     condition,
@@ -152,12 +153,11 @@ class Table:
     def is_factor(self, column: str) -> bool:
         """Whether a covariate holds categories. Mostly numbers means numbers, so that a stray word is an error."""
         read = self._read(column)
-        if read.is_categorical or read.words or not read.holds_text:
-            return read.is_categorical or bool(read.words)
-        like_numbers = read.values.str.contains(LIKE_NUMBER)
-        if read.values.filter(like_numbers).str.contains("^[<>≤≥]").all():  # bands, such as <20, 20-50 and >50
+        if read.is_categorical or not read.holds_text:
+            return read.is_categorical
+        if are_categories(read.words or read.values.filter(read.values.str.contains(LIKE_NUMBER))):
             return True
-        like_numbers = read.by_row(lambda _: like_numbers)
+        like_numbers = read.by_row(lambda values: values.str.contains(LIKE_NUMBER))
         return 2 * int(like_numbers.sum()) < like_numbers.count()
 
     def is_date(self, column: str) -> bool:

@@ -85,7 +85,8 @@ def _covariance(outcomes: Sequence[Clustered], products: Floats) -> Floats:
     from scipy.linalg import block_diag
 
     links = np.concatenate([part.links for each in outcomes for part in each.parts])
-    lift, count = block_diag(*(each.fit.lift for each in outcomes)), len(links)
+    lift = outcomes[0].fit.lift if len(outcomes) == 1 else block_diag(*(each.fit.lift for each in outcomes))
+    count = len(links)
     shared = products[:count, count:] @ lift * links[:, None]
     return np.block([[products[:count, :count], shared], [shared.T, lift.T @ products[count:, count:] @ lift]])
 

@@ -76,12 +76,8 @@ class OutcomeFit(NamedTuple):
     converged: bool
     uncertainty: Uncertainty
     bread: Floats  # the inverse of the information
+    lift: Floats  # (parameters, k): what takes scores to the independent errors that are the columns of the root
     is_clustered: bool
-
-    @property
-    def lift(self) -> Floats:
-        """(parameters, k): what takes scores to the independent errors that are the columns of the root."""
-        return np.asarray(np.linalg.pinv(self.uncertainty.root, rcond=1e-7) @ self.bread).T
 
 
 def free_labels(study: BaseStudy) -> Ints:
@@ -112,10 +108,12 @@ def fit_outcome(
     optimum = _least_squares(loss) if is_additive else _maximum_likelihood(study, outcome, labels, loss, start)
     if not optimum.converged:
         optimum = optimum._replace(hessian=np.eye(len(optimum.hessian)))
-    plain = uncertainty = Uncertainty.at(optimum)
+    uncertainty = Uncertainty.at(optimum)
+    lift, bread = uncertainty.root, uncertainty.root @ uncertainty.root.T
     if optimum.converged and (robust or is_additive):
         uncertainty = Uncertainty.at(optimum, loss.at(optimum.parameters).score_products(loss.labels, robust))
-    return OutcomeFit(loss, optimum.parameters, optimum.converged, uncertainty, plain.root @ plain.root.T, robust)
+        lift = np.asarray(np.linalg.lstsq(uncertainty.root, bread, rcond=1e-7)[0], float).T
+    return OutcomeFit(loss, optimum.parameters, optimum.converged, uncertainty, bread, lift, robust)
 
 
 def _least_squares(loss: Tied) -> Optimum:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sojourn.arrays import Floats, Ints
+from sojourn.arrays import Floats, Ints, ones
 from sojourn.engine.threads import slices
 from sojourn.hazards.objective import CELLS_IN_MEMORY, Directions, Position, firsts_of, run_sums
 from sojourn.hazards.resident.losses import AalenFitted, Fitted
@@ -109,7 +109,7 @@ class Fits(Position):
     def _by_cluster(self, part: "Part", values: Floats) -> Floats:
         clusters, length = self._likelihood.clusters, part.loss.length
         sums = np.zeros((len(values), clusters.max() + 1))
-        add_by_group(np.ascontiguousarray(values), np.arange(length), np.ones(length), clusters[part.rows], sums)
+        add_by_group(np.ascontiguousarray(values), np.arange(length), ones(length)[0], clusters[part.rows], sums)
         return sums
 
     def _add_scores(self, out: Floats, labels: Ints, part: "Part", function: Callable[[Floats], Floats]) -> None:

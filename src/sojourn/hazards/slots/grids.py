@@ -181,9 +181,10 @@ def accumulated(starts: Ints, values: Floats) -> Floats:
     """Running sums of values, (columns, slots), that begin again in each stratum."""
     out = np.empty(values.shape)
     for j in range(len(values)):
+        column, sums = values[j], out[j]
         for stratum in range(len(starts) - 1):
-            column, sums, running = values[j, starts[stratum] :], out[j, starts[stratum] : starts[stratum + 1]], 0.0
-            for u in range(len(sums)):
+            running = 0.0
+            for u in range(np.uint64(starts[stratum]), np.uint64(starts[stratum + 1])):
                 running += column[u]
                 sums[u] = running
     return out
@@ -210,15 +211,16 @@ def gather_nested(values: Floats, risk: Floats, first_rows: Ints, starts: Ints, 
             end = first_rows[slot + 1]
             while slot > empty:
                 begin = max(first_rows[empty + 1], end - _STRETCH)
-                column, factors, rows = values[j, begin:end], risk[begin:end], (end - begin) // WIDTH
-                sums[end - begin] = running
-                for i in range(end - begin - 1, rows * WIDTH - 1, -1):
-                    running += column[i] * factors[i]
-                    sums[i] = running
-                for row in range(rows - 1, -1, -1):
-                    own = sums_from(load(column, row) * load(factors, row))
-                    store(sums, row, own + running)
-                    running += lane_of(own, 0)
+                rows, sums[np.uint64(end - begin)] = (end - begin) // WIDTH, running
+                for i in range(end - 1, begin + rows * WIDTH - 1, -1):
+                    running += values[j, np.uint64(i)] * risk[np.uint64(i)]
+                    sums[np.uint64(i - begin)] = running
+                if rows:
+                    column, factors = values[j, begin:end], risk[begin:end]
+                    for row in range(rows - 1, -1, -1):
+                        own = sums_from(load(column, row) * load(factors, row))
+                        store(sums, row, own + running)
+                        running += lane_of(own, 0)
                 while slot > empty and first_rows[np.uint64(slot)] >= begin:
                     out[j, np.uint64(slot)] = sums[np.uint64(first_rows[np.uint64(slot)] - begin)]
                     slot -= 1
