@@ -6,6 +6,7 @@ rows <- table_of("rows")
 new <- table_of("new")
 visits <- table_of("visits")
 suppressMessages(library(survival))
+source(file.path(dirname(sub("--file=", "", grep("--file=", commandArgs(), value = TRUE))), "timing.R"))
 
 terms <- c("age", "sex", "stage", "dose", "count", "marker", "x0", "x1", "x2")
 outcome <- quote(Surv(time, event))
@@ -75,16 +76,6 @@ peers <- list(
   "Jump: simulate" = list("msm", "simfitted.msm", function() simfitted.msm(jump), "jump")
 )
 too_slow_when_large <- grep("Aalen|curves|cross-validate|Schoenfeld|5 pieces|Jump", names(peers), value = TRUE)
-
-seconds_of <- function(work) {
-  times <- c()
-  while (length(times) < 20 && sum(times) < 0.5) {
-    began <- Sys.time()
-    suppressWarnings(work())
-    times <- c(times, as.numeric(Sys.time() - began, units = "secs"))
-  }
-  min(times)
-}
 
 found <- c()
 for (name in setdiff(intersect(arguments[-(1:2)], names(peers)), if (arguments[2] == "large") too_slow_when_large)) {

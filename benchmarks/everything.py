@@ -17,19 +17,9 @@ from pathlib import Path
 import pandas as pd
 from hazards_speed import run_peers
 from operations import COMMANDS, FOLLOW_UP_ROWS, LIBRARIES, MODEL_FILES, OPERATIONS, Bench, lasso
-from timing import print_row, run_r
+from timing import print_row, rounded, run_r, seconds_of
 
 import sojourn as sj
-
-
-def seconds_of(work):
-    """As everything.R does: the best of up to 20 runs, or of as many as take half a second."""
-    seconds = []
-    while len(seconds) < 20 and sum(seconds) < 0.5:
-        began = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - began)
-    return min(seconds)
 
 
 def fastest_peers(options, names, size, bench):
@@ -86,10 +76,6 @@ def as_commands(options, benches, parts):
             seconds = [command_seconds(command, bench) for bench in sizes.values()]
             seconds += [command_seconds(command, first, NUMBA_CACHE_DIR=cache)] if "cold" in parts else []
             print_row(f"`{command.partition(' --')[0]}`", *(rounded(each, 2) for each in seconds))
-
-
-def rounded(number, digits):
-    return f"{float(f'{number:.{digits}g}'):,g}"
 
 
 if __name__ == "__main__":

@@ -16,6 +16,20 @@ def best_of(work, repeats=5):
     return min(seconds), value
 
 
+def seconds_of(work):
+    """As timing.R does: the best of up to 20 runs, or of as many as take half a second."""
+    seconds = []
+    while len(seconds) < 20 and sum(seconds) < 0.5:
+        began = time.perf_counter()
+        work()
+        seconds.append(time.perf_counter() - began)
+    return min(seconds)
+
+
+def rounded(number, digits):
+    return f"{float(f'{number:.{digits}g}'):,g}"
+
+
 def run_r(rscript, script, *arguments):
     """Run an R script whose last line of output is JSON."""
     run = subprocess.run([rscript, str(script), *map(str, arguments)], stdout=subprocess.PIPE, text=True, check=True)

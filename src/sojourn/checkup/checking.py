@@ -66,7 +66,7 @@ def _check_rows(model: Any, data: Any, found: Checkup) -> None:
         found.is_complete = False
         return
     for name in missing:
-        table = table.with_default(name, pl.Series(np.arange(len(table)) % 2))
+        table = table.with_default(name, np.arange(len(table)) % 2)
 
     emptiable = {*covariates, *(each.name for each in getattr(model, "components", ()))}
     kinds: Counter[str] = Counter()

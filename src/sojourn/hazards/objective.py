@@ -54,6 +54,7 @@ class Position(ABC):
     """A loss at some coefficients of some `terms`. What is by column has the terms of each of a part's bins in turn."""
 
     terms: Ints
+    is_at_zero = False  # whether a neutral position is known to be also that at coefficients of 0
 
     @property
     @abstractmethod

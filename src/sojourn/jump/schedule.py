@@ -27,8 +27,8 @@ def read_subjects(data: Any, graph: Graph, roles: Roles, covariates: list[str]) 
         table = read_table(data, [roles.subject, roles.time, *covariates, *(node.name for node in graph.nodes)])
     if roles.time not in table or (roles.origin not in (None, *table.columns) and not table.is_date(roles.time)):
         roles = roles._replace(origin=None)
-    table = table.with_default(roles.subject, pl.int_range(1, len(table) + 1, eager=True))
-    visits = read_visits(table.with_default(roles.time, pl.zeros(len(table), eager=True)), graph, roles, covariates)
+    table = table.with_default(roles.subject, np.arange(1, len(table) + 1))
+    visits = read_visits(table.with_default(roles.time, np.zeros(len(table))), graph, roles, covariates)
     for column, rows in visits.sources.items():
         lacking = visits.rows[(rows < 0) & visits.is_first]
         visits.table.refuse(lacking, column, " in the subject's first row", "Fill it in, or remove the row.")

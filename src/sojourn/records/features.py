@@ -58,6 +58,11 @@ class Features(Scales, ABC):
             raise DataError(f"X, row {row}, column {bad[0]} is {cells[row]:g}. Fill it in, or leave the row out.")
         return features
 
+    @cached_property
+    def may_have_outliers(self) -> Bools:
+        """For each term; only such a one can cause `damping`."""
+        return np.zeros(self.width, bool)
+
     def damping(self, terms: Ints, rows: Ints) -> Floats:
         """The log of a weight for each row, below 0 if it lies so far out as to set a term's scale."""
         return np.zeros(len(rows))
@@ -155,7 +160,7 @@ class Dense(Features):
         return out
 
     def damping(self, terms: Ints, rows: Ints) -> Floats:
-        logs, terms = np.zeros(len(rows)), terms[self._may_have_outliers[terms]]
+        logs, terms = np.zeros(len(rows)), terms[self.may_have_outliers[terms]]
         if not len(terms):
             return logs
         sample = self.block(terms, np.arange(0, self.length, max(1, self.length // 500)))
@@ -167,7 +172,7 @@ class Dense(Features):
         return logs
 
     @cached_property
-    def _may_have_outliers(self) -> Bools:
+    def may_have_outliers(self) -> Bools:
         has_two_values = self.deviation**2 >= (1 - 1e-10) * (self.most - self.mean) * (self.mean - self.least)
         return (self.most - self.least > self._bulk * (_OUTLYING_SPREADS / 4)) & ~has_two_values
 

@@ -1,6 +1,7 @@
 """Giving columns back in the caller's kind of frame."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -16,7 +17,7 @@ def frame_of(columns: Mapping[str, Any], kind: str) -> Any:
 
     def for_pandas(column: Any) -> Any:
         if isinstance(column, Labels):
-            return pd.Categorical.from_codes(column.codes, pd.Index(column.levels))
+            return pd.Categorical.from_codes(column.codes, dtype=_categories(tuple(column.levels)))
         return column.to_numpy(writable=True) if isinstance(column, pl.Series) else column
 
     return pd.DataFrame({name: for_pandas(column) for name, column in columns.items()}, copy=False)
@@ -26,3 +27,10 @@ def _for_polars(column: Any) -> Any:
     if isinstance(column, Labels):
         return pl.Series([*column.levels, None], dtype=pl.Enum(column.levels)).gather(column.codes)
     return column
+
+
+@lru_cache(maxsize=64)
+def _categories(levels: tuple[str, ...]) -> Any:
+    import pandas as pd
+
+    return pd.CategoricalDtype(pd.Index(levels))

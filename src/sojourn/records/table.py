@@ -260,12 +260,14 @@ class Table:
         rows = range(min(length, len(self)))
         return self.changed(lambda fetch, at: fetch(at).head(length), row_names=[self.row_names[row] for row in rows])
 
-    def with_default(self, column: str, values: pl.Series) -> "Table":
+    def with_default(self, column: str, values: np.ndarray) -> "Table":
         """This table, with `values` for a column that it lacks."""
         if column in self:
             return self
         known = len(self.columns)
-        return self.changed(lambda fetch, at: fetch(at) if at < known else values, columns=[*self.columns, column])
+        return self.changed(
+            lambda fetch, at: fetch(at) if at < known else pl.Series(values), columns=[*self.columns, column]
+        )
 
     def changed(
         self,

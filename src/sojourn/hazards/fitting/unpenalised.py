@@ -46,6 +46,12 @@ class Tied:
             self._latest = parameters, self.objective.at(self.coef(parameters)[None], self.terms)
         return self._latest[1]
 
+    def neutral(self) -> Position:
+        position = self.objective.neutral(self.terms)
+        if position.is_at_zero:
+            self._latest = np.zeros(self.size), position
+        return position
+
     def evaluate(self, parameters: Floats, curved: bool) -> Point:
         position = self.at(parameters)
         if not isfinite(value := position.value):
@@ -131,7 +137,7 @@ def _maximum_likelihood(
 ) -> Optimum:
     if start is None and (near := _from_sample(study, outcome, labels, loss)) is not None:
         return minimize(loss, near.parameters, near.coordinates)
-    loss.likeness = loss.information(loss.objective.neutral(loss.terms))
+    loss.likeness = loss.information(loss.neutral())
     if study.criterion.is_smooth:  # the loss need not be convex, and a concave direction is no void one
         sizes, directions = np.linalg.eigh(loss.likeness)
         if sizes.min(initial=0.0) < -1e-9 * sizes.max(initial=0.0):

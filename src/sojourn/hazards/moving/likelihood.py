@@ -28,8 +28,8 @@ class MovingLikelihood(Likelihood):
         self.fixed_width = features.width - loss_of(parts[0]).timeline.dosage.width
         self.size = _ROWS_A_PIECE * sum(loss_of(part).timeline.pieces for part in parts)
 
-    def at(self, coef: Floats, terms: Ints) -> "MovingFits":
-        return MovingFits(self, terms, list(self.over_parts(lambda part: self.fitted(part, coef, terms))))
+    def _position(self, terms: Ints, fits: list[Fitted]) -> "MovingFits":
+        return MovingFits(self, terms, fits)
 
     def of_outcome(self, outcome: int) -> "MovingLikelihood":
         own = super().of_outcome(outcome)

@@ -67,10 +67,12 @@ class Likelihood(Objective):
         self.size = self.rows_at_once = sum(part.loss.length for part in parts)
 
     def at(self, coef: Floats, terms: Ints) -> Fits:
-        return Fits(self, terms, list(self.over_parts(partial(self.fitted, coef=coef, terms=terms))))
+        return self._position(terms, list(self.over_parts(partial(self.fitted, coef=coef, terms=terms))))
 
     def neutral(self, terms: Ints) -> Fits:
-        return Fits(self, terms, [self._neutral(part, terms) for part in self.parts])
+        position = self._position(terms, [self._neutral(part, terms) for part in self.parts])
+        position.is_at_zero = self.is_additive or not self.features.may_have_outliers[terms].any()
+        return position
 
     def of_outcome(self, outcome: int) -> "Likelihood":
         parts = [part._replace(outcome=0) for part in self.parts if part.outcome == outcome]
@@ -163,6 +165,9 @@ class Likelihood(Objective):
         out: Floats = np.empty((len(terms), work(slice(0, 0)).shape[1]), kind)
         total(lambda some: np.copyto(out[some], work(some)), groups)
         return out
+
+    def _position(self, terms: Ints, fits: list[Fitted]) -> Fits:
+        return Fits(self, terms, fits)
 
     def _is_small(self, part: Part, terms: Ints) -> bool:
         return len(part.blocks) == 1 and len(terms) * part.loss.length <= _CELLS_A_GROUP
