@@ -11,6 +11,7 @@ from sojourn.hazards.fitting.unpenalised import free_labels, refuse_too_many
 from sojourn.hazards.specification import Specification
 from sojourn.hazards.study import Study
 from sojourn.records.formula import columns_of, parse_formula, uses_rest
+from sojourn.records.sources import matrix_of
 
 _MOST_TERMS_LOOKED_AT = 200
 
@@ -55,7 +56,7 @@ def _idle_terms(study: Study, is_penalised: bool) -> list[str]:
     if is_penalised or study.criterion.additive or study.drugs or not 0 < features.width <= _MOST_TERMS_LOOKED_AT:
         return cautions
     for name, events in zip(study.roles.events, study.spells.events, strict=True):
-        values = study.matrix[study.matrix_rows[events]]
+        values = matrix_of(study.covariates, study.matrix_rows[events])
         at_an_end = np.isclose(values.max(axis=0), features.least) | np.isclose(values.min(axis=0), features.most)
         if terms := list(compress(study.terms, at_an_end & (np.ptp(values, axis=0) == 0) & ~features.constant)):
             cautions.append(

@@ -95,7 +95,7 @@ class Specification(Estimator[HazardState]):
         make_study: Callable[..., Study] = Study
         if self.exposures is not None:
             spells, matrix, rows, drugs, step, make_study = self._exposed(
-                source, spells, matrix_of(matrix)[rows], known
+                source, spells, matrix_of(matrix, rows), known
             )
             notes += [f"Exposure features that move continuously are held over steps of {step:.3g}."] * bool(step)
         study = make_study(

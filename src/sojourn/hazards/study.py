@@ -175,12 +175,8 @@ class Study(BaseStudy):
         return self._fixed[self.matrix_rows[rows]], csr_array((len(rows), 0))
 
     @cached_property
-    def matrix(self) -> Any:
-        return matrix_of(self.covariates)
-
-    @cached_property
     def _fixed(self) -> Any:
-        return self.matrix
+        return matrix_of(self.covariates)
 
     def event_times(self) -> Floats:
         return event_times(self.spells, self.bins)

@@ -167,11 +167,13 @@ class Covariates:
             )
 
 
-def matrix_of(values: Any) -> Any:
-    """What `Covariates.values` gives, as a matrix whose rows can be picked."""
+def matrix_of(values: Any, rows: Ints | None = None) -> Any:
+    """What `Covariates.values` gives, or some `rows` of it, as a matrix whose rows can be picked."""
     if isinstance(values, list):
-        return stacked(values, len(values[0]))
-    return values if isinstance(values, np.ndarray) else values.tocsr()
+        columns = values if rows is None else [column.take(rows) for column in values]
+        return stacked(columns, len(columns[0]))
+    matrix = values if isinstance(values, np.ndarray) else values.tocsr()
+    return matrix if rows is None else matrix[rows]
 
 
 def _names(formula: str, column: str) -> bool:

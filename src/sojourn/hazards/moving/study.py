@@ -32,7 +32,7 @@ _LEVEL_SCORES = 1e-12  # of their size: scores that differ by less are equal
 
 @dataclass(frozen=True, kw_only=True)
 class MovingStudy(Study):
-    """The last columns of its `matrix` and `features` are the exposure features as they are at each row's stop."""
+    """The last columns of its `covariates` and `features` are the exposure features as they are at each row's stop."""
 
     dosage: Dosage
     takers: Ints  # each row's subject, as the dosage numbers them
@@ -153,4 +153,4 @@ class MovingStudy(Study):
 
     @cached_property
     def _fixed(self) -> Any:
-        return self.matrix[:, : self.fixed_width].copy()
+        return self.covariates[:, : self.fixed_width].copy()

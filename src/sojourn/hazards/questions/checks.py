@@ -17,6 +17,7 @@ from sojourn.hazards.study import Study
 from sojourn.hazards.varying import Bins
 from sojourn.records.features import listed_rows
 from sojourn.records.large.partitioning import Needs
+from sojourn.records.sources import matrix_of
 from sojourn.records.times import checked_times
 
 
@@ -104,4 +105,4 @@ class HazardRegression(Dosing):
         spells, forever = study.spells, np.full(len(study.spells), np.inf)
         rows = listed_rows(slice(0, len(spells)))
         strata = self._strata(study.source, spells.rows)
-        return Histories(rows, -forever, forever, strata, spells.offset, study.matrix[study.matrix_rows])
+        return Histories(rows, -forever, forever, strata, spells.offset, matrix_of(study.covariates, study.matrix_rows))
