@@ -111,7 +111,8 @@ class GroupLasso(Penalty, frozen=True):
     """strength * sum over groups of sqrt(size) |b|_2, which drops a term from all outcomes and bins at once."""
 
     def _parts(self, layout: Layout) -> list[Norm]:
-        return [_grouped(layout, 1.0)]
+        are_single = layout.outcomes * layout.bins * np.bincount(layout.groups).max(initial=1) == 1
+        return [_elastic(layout, 1.0) if are_single else _grouped(layout, 1.0)]  # the lasso has the quicker solver
 
 
 class Nuclear(Penalty, frozen=True):
