@@ -91,7 +91,7 @@ def test_one_seed_gives_one_result_on_any_threads(monkeypatch):
 
 
 def test_chains_that_are_cut_short_are_not_converged(monkeypatch):
-    monkeypatch.setattr(fitting, "_PATIENCE", (10, 10))
+    monkeypatch.setattr(fitting, "_MOST_SWEEPS", 10)
     model, visits = ring_cohort("visits", None, n_subjects=100)
     with pytest.warns(sj.FitWarning, match="did not converge"):
         assert np.isnan(values(sampled(model).fit(visits))).all()

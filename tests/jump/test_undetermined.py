@@ -8,8 +8,10 @@ from scipy.optimize import minimize
 from sklearn.base import clone
 
 import sojourn as sj
+from sojourn.jump.exact import fitting
 from sojourn.jump.exact.likelihood import Likelihood
 from sojourn.jump.preparation import prepare_new
+from sojourn.jump.sampled import brake
 from sojourn.optimize import newton
 
 pytestmark = pytest.mark.filterwarnings("ignore::sojourn.FitWarning")
@@ -134,3 +136,39 @@ def test_very_thin_problems_converge_and_name_what_has_no_estimate(seed):
     result = model.fit(visits).to_dict()
     missing = [row for row in result["baseline"] if row["rate"] is None]
     assert result["converged"] and missing and all(row["note"] != "not converged" for row in missing)
+
+
+def test_a_steep_baseline_does_not_outrun_its_grid():
+    """On the grid that suits the start, the likelihood has a higher maximum than it really has."""
+    model, _, visits = random_cohort(35, 18, False, kinds=["misclassified"])
+    model.set_params(baseline=sj.Gompertz(), constraints=[sj.Fixed("x", 0.3)])
+    end, prepared = model.fit(visits)._fit.state.vector, prepare_new(model._checked(), visits)
+    fine = Likelihood(prepared.rates, prepared.population, np.linspace(*prepared.population.span, 400)[1:-1])
+    other = minimize(lambda point: fine.evaluate(point, False)[:2], end, jac=True, options={"maxiter": 10})
+    assert -other.fun < fine.loglik(end) + 2e-3
+    assert model.loglik_ == pytest.approx(fine.loglik(end), abs=0.01)
+
+
+def test_with_no_work_to_spare_what_is_held_back_is_named_and_the_rest_is_right(monkeypatch):
+    visits = table(*["aabb", "abbb", "aaab", "aaaa"] * 5, *["aaaa"] * 10, x=[0] * 20 + [1] * 10)
+    model = one_column(transitions=[("a", "b")], covariates="x")
+    expected = notes(model.fit(visits)), values(model, "baseline", "log_rate"), values(model, "baseline", "log_rate_se")
+    monkeypatch.setattr(fitting, "_SPARE_WORK", -np.inf)
+    assert any("held back" in note for note in model.fit(visits).notes_)
+    assert notes(model)[("state: a -> b", "x")] == expected[0][("state: a -> b", "x")]
+    assert not abs(values(model, "baseline", "log_rate") - expected[1]) > 0.2 * expected[2]
+
+
+def test_a_sampled_rate_that_runs_to_infinity_is_held_and_named():
+    visits = table(*["aac", "aaac", "aaaa", "acc", "aaacc"] * 20)
+    model = one_column("abc", transitions=[("a", "b"), ("b", "c")], inference="sampled").fit(visits)
+    assert notes(model)[("state: b -> c", 0)] == "the rate runs to infinity"
+    assert model._fit.state.vector.max() < np.log(1_000)
+
+
+def test_a_sampled_rate_that_the_data_determine_overcomes_the_brake(monkeypatch):
+    model, _, visits = random_cohort(0, 400, False, kinds=["visits"], death=None, baseline=None, covariates="dose")
+    expected = values(model.fit(visits)), values(model, key="se")
+    monkeypatch.setattr(brake, "_LIMIT", 0.3)
+    monkeypatch.setattr(brake, "_GROWTH", 5.0)
+    assert (np.abs(values(model.set_params(inference="sampled").fit(visits)) - expected[0]) < 0.1 * expected[1]).all()

@@ -40,7 +40,9 @@ def time_grid(
     return np.unique(np.concatenate([np.interp(np.concatenate(levels), effort, probes), breaks]))
 
 
-def cumulative_table(rates: Rates, parameters: Floats, begin: float, end: float) -> tuple[Floats, Floats]:
+def cumulative_table(
+    rates: Rates, parameters: Floats, begin: float, end: float, most: int = MAX_CELLS
+) -> tuple[Floats, Floats]:
     """The finest grid from `begin` to `end`, and on it each transition's cumulative baseline."""
-    grid = np.concatenate([[begin], time_grid(rates, parameters, begin, end, 0.0), [end]])
+    grid = np.concatenate([[begin], time_grid(rates, parameters, begin, end, 0.0, most=most), [end]])
     return grid, np.cumsum(np.pad(rates.integrals(parameters, grid), ((0, 0), (1, 0))), axis=1)

@@ -7,11 +7,12 @@ import numpy as np
 from sojourn.arrays import Floats
 from sojourn.engine.random import generator
 from sojourn.engine.threads import add
-from sojourn.jump.estimates import Solution
+from sojourn.jump.estimates import CUT_SHORT, Solution
 from sojourn.jump.inference import WORK, Request
 from sojourn.jump.population import Population
 from sojourn.jump.rates import Rates
 from sojourn.jump.sampled.assembly import Assembly
+from sojourn.jump.sampled.brake import Brake
 from sojourn.jump.sampled.fitting import TOLERABLE, Estimate, MStep, climb, midpoint_fit, positive_information
 from sojourn.jump.sampled.sampler import own_parameters
 from sojourn.jump.selection import Losses, Split, select
@@ -61,6 +62,7 @@ def fit(request: Request) -> tuple[Solution, float]:
             f"Paths were sampled. The Monte Carlo error is typically {estimate.typical_error:.0%} of the standard "
             f"error, and at most {estimate.largest_error:.0%}; the errors shown include it."
         )
+        remarks.notes.extend([CUT_SHORT] * estimate.is_held)
         spread = estimate.information
         if request.is_robust:
             spread = assembly.cluster_products(parameters, estimate.sweeps // 4) + problem.rates.roughness()
@@ -85,9 +87,10 @@ def losses(request: Request, n_folds: int) -> Losses:
     rates, population = problem[:2]
     roughness, ridge = rates.roughness(), np.zeros(rates.size)
     ridge[rates.first_weight : rates.first_emission] = _PILOT_PRECISION
-    start = midpoint_fit(problem)
+    brake = Brake(problem)
+    start = brake.moved(problem.start, midpoint_fit(problem) - problem.start)
     everyone, folds = Assembly(rates, population, start, source), [own for _, own in request.folds(n_folds)]
-    centre = climb(problem, everyone, start, roughness + np.diag(ridge), rough=True).parameters
+    centre = climb(problem, everyone, brake, start, roughness + np.diag(ridge), rough=True).parameters
     assemblies = [Assembly(rates, own, centre, source) for own in folds] or [everyone]
     length, columns = _sweeps_for(everyone, WORK / 4, least=16), np.concatenate(own_parameters(rates))
     parts = [each.moments(centre, 10, length) for each in assemblies]
@@ -122,9 +125,10 @@ def _estimate(request: Request) -> tuple[Assembly, Estimate, Sparsity | None]:
             request.remarks.details |= selected.details()
         request.remarks.details["strength"] = strength
         m_step = _penalised_step(problem.population.weight, sparsity, strength)
-    start = midpoint_fit(problem) if start is None else start
+    brake = Brake(problem)
+    start = brake.moved(problem.start, (midpoint_fit(problem) if start is None else start) - problem.start)
     assembly = Assembly(problem.rates, problem.population, start, generator(model.random_state))
-    return assembly, climb(problem, assembly, start, problem.rates.roughness(), m_step), sparsity
+    return assembly, climb(problem, assembly, brake, start, problem.rates.roughness(), m_step), sparsity
 
 
 def _penalised_step(subjects: float, sparsity: Sparsity, strength: float) -> MStep:

@@ -11,8 +11,10 @@ from sojourn.jump.sampled.ensemble import Moments, is_joint
 from sojourn.jump.sampled.sampler import own_parameters
 from sojourn.optimize.newton import FLAT
 from sojourn.optimize.scaling import Coordinates
+from sojourn.optimize.tether import is_held
 
 _LONGEST_STEP = 1.0  # along one direction, in typical log rates
+_FAR = 0.3  # in standard errors
 _RADII = 0.3, 1.0, 4.0  # of a whole move: the least, the first and the most
 _DAMPINGS = np.append(0, np.geomspace(1e-3, 1e7, 80))
 _SIGNIFICANT = 5.0  # about two errors of a variance, as a multiple of 1 / sqrt(draws)
@@ -45,12 +47,14 @@ class Local(NamedTuple):
 
 class Step(NamedTuple):
     move: Floats
+    gradient: Floats  # with the pull of the brake's tether, where that holds
     curvature: Floats  # positive, and damped so that the move is short
     information: Floats  # nil in the directions in which it is not told from nil
     errors: Floats
     noise: Floats  # the move's Monte Carlo errors
     is_open: Bools  # whether the parameter is determined, or may be with more sweeps
     is_determined: Bools
+    is_held: bool
 
 
 class Group:
@@ -59,6 +63,7 @@ class Group:
     def __init__(self, problem: Problem, columns: list[Ints], first_column: int, first_entry: int) -> None:
         self._widths, joined = np.array([len(own) for own in columns]), np.concatenate(columns)
         self.indices = np.unique(joined)
+        self._start = problem.start[self.indices]
         self._summing = (self.indices[:, None] == joined).astype(float)
         self._columns = slice(first_column, first_column + len(joined))
         self._entries = slice(first_entry, first_entry + self._widths @ self._widths)
@@ -82,18 +87,25 @@ class Group:
         gradient = self._summing @ moments.gradient[self._columns] - prior @ own
         return Local(own, gradient, observed + prior, complete + prior, missing, noise, between, blocks, length)
 
-    def step(self, local: Local, n_units: int) -> Step:
+    def step(self, local: Local, n_units: int, tether: Floats) -> Step:
+        """`tether` is the precision of a pull to the crude fit. It is ignored where the data outweigh it."""
         observed = local.observed + (self._between(local, n_units) if local.between.size else 0.0)
-        sizes, turn = np.linalg.eigh(self._basis.T @ observed @ self._basis)
+        tether = tether[np.ix_(self.indices, self.indices)]
+        sizes, turn = np.linalg.eigh(self._basis.T @ (observed + tether) @ self._basis)
         directions = self._basis @ turn
+        grips = np.sum(directions * (tether @ directions), axis=0)
+        tugs, sizes = (local.parameters - self._start) @ tether @ directions, sizes - grips
+        held = is_held(sizes, tugs) & (grips > FLAT / 10)
         complete, missing, noise = (np.abs(np.sum(directions * (each @ directions), axis=0)) for each in local[3:6])
         nil = np.maximum(FLAT, np.minimum(_LEAST_KEPT * complete, 1.0))
         doubt = _SIGNIFICANT * np.sqrt(missing * noise / n_units)
-        trusted = np.maximum.reduce([np.abs(sizes), doubt, np.where(nil > FLAT, nil, FLAT / 10)])
-        pull = directions.T @ local.gradient
+        trusted = np.maximum.reduce([np.abs(sizes) + held * grips, doubt, np.where(nil > FLAT, nil, FLAT / 10)])
+        pull = directions.T @ local.gradient - held * tugs
         damped = np.maximum(trusted, np.abs(pull) / _LONGEST_STEP)
         covariance, back = directions / trusted @ directions.T, np.linalg.pinv(directions)
-        errors, is_lost = np.sqrt(np.diag(covariance)), sizes <= np.maximum(nil, doubt)
+        # Along a curved valley the moves stay short, and look settled, while the optimum is far off or at infinity.
+        is_far = (damped > trusted) & (pull**2 > _FAR**2 * trusted + 9 * noise)
+        errors, is_lost = np.sqrt(np.diag(covariance)), held | is_far | (sizes <= np.maximum(nil, doubt))
 
         def is_clear_of(lost: Bools) -> Bools:
             rest = np.linalg.norm(directions[:, ~lost] / np.sqrt(trusted[~lost]), axis=1)
@@ -101,12 +113,14 @@ class Group:
 
         return Step(
             move=directions @ (pull / damped),
+            gradient=local.gradient - (held * tugs) @ back,
             curvature=back.T * damped @ back,
             information=back.T * np.where(is_lost, 0.0, sizes) @ back,
             errors=errors,
             noise=np.sqrt(np.abs(np.sum(covariance @ local.noise * covariance, axis=1))),
-            is_open=is_clear_of(trusted <= nil),
+            is_open=is_clear_of(held | (trusted <= nil)),
             is_determined=is_clear_of(is_lost),
+            is_held=bool(held.any()),
         )
 
     def shortened(self, move: Floats, step: Step, gradient: Floats) -> Floats:
