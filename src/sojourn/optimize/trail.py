@@ -36,10 +36,13 @@ class Trail:
 @kernel
 def _add(strengths: Floats, differences: Floats, count: int, strength: float, coef: Floats, gradient: Floats) -> int:
     count = min(count + 1, len(strengths)) if count and strength < strengths[0] else 1
-    for i in range(2 * len(coef)):
-        new = coef[i] if i < len(coef) else gradient[i - len(coef)]
-        for order in range(count):
-            differences[order, i], new = new, (new - differences[order, i]) / (strength - strengths[order])
+    new = np.empty(2 * len(coef))
+    for i in range(len(coef)):
+        new[i], new[len(coef) + i] = coef[i], gradient[i]
+    for order in range(count):
+        row, scale = differences[order], 1 / (strength - strengths[order])
+        for i in range(len(new)):
+            row[i], new[i] = new[i], (new[i] - row[i]) * scale
     for order in range(count - 1, 0, -1):
         strengths[order] = strengths[order - 1]
     strengths[0] = strength

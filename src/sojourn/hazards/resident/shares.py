@@ -4,7 +4,7 @@ import numpy as np
 
 from sojourn.arrays import Floats, Ints, ones
 from sojourn.engine.kernel import kernel
-from sojourn.engine.lanes import WIDTH, exp, lane_of, load, log, maximum, repeat, store
+from sojourn.engine.lanes import WIDTH, any_above, exp, lane_of, load, log, maximum, repeat, store
 from sojourn.hazards.slots.grids import Grid
 
 MOST_GROWTH = 1e7  # of rounding error, through cancellation in running sums
@@ -19,8 +19,8 @@ class Shares:
         self.risk, self.top = _relative_risks(log_risk)
         totals, growth = grid.gather(ones(len(log_risk)), self.risk)
         self.totals = totals[0]
-        self.inverse, self.log_totals, least = _inverted(self.totals, needed, self.top)
-        self.is_accurate = growth < MOST_GROWTH and least > 1e-200
+        self.inverse, self.log_totals, is_sound = _inverted(self.totals, needed, self.top)
+        self.is_accurate = growth < MOST_GROWTH and is_sound
 
     def of(self, rows: Ints, slots: Ints) -> Floats:
         return self.risk.take(rows) * self.inverse.take(slots)
@@ -99,14 +99,16 @@ def _relative_risks(log_risk: Floats) -> tuple[Floats, float]:
 
 
 @kernel
-def _inverted(totals: Floats, needed: Ints, top: float) -> tuple[Floats, Floats, float]:
-    """1 / totals; and of the `needed` ones, log(totals) + top and the least, which is 0 if one is not a number."""
-    inverse, logs, least = np.empty(len(totals)), np.empty(len(needed) + WIDTH), 1.0
+def _inverted(totals: Floats, needed: Ints, top: float) -> tuple[Floats, Floats, bool]:
+    """1 / totals; and of the `needed` ones, log(totals) + top and whether each is a number far from underflow."""
+    inverse, logs, is_sound = np.empty(len(totals)), np.empty(len(needed) + WIDTH), True
     for u in range(len(totals)):
         inverse[u] = 1 / max(totals[u], 1e-300)
-    for i in range(len(logs)):
-        total = totals[np.uint64(needed[i])] if i < len(needed) else 1.0
-        logs[i], least = max(total, 1e-300), min(least, total if total > 0 else 0.0)
+    for i in range(len(needed)):
+        logs[i] = totals[np.uint64(needed[i])]
+    for i in range(len(needed), len(logs)):
+        logs[i] = 1.0
     for row in range(len(logs) // WIDTH):
-        store(logs, row, log(load(logs, row)) + top)
-    return inverse, logs[: len(needed)], least
+        is_sound &= not any_above(1e-200, load(logs, row))
+        store(logs, row, log(maximum(load(logs, row), 1e-300)) + top)
+    return inverse, logs[: len(needed)], is_sound
