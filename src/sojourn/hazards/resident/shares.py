@@ -16,11 +16,12 @@ class Shares:
     def __init__(self, grid: Grid, log_risk: Floats, needed: Ints) -> None:
         """`needed` lists the slots that have events."""
         self.grid = grid
-        self.risk, self.top = _relative_risks(log_risk)
+        risk, self.inverse, logs = np.empty(len(log_risk) + WIDTH), np.empty(len(grid)), np.empty(len(needed) + WIDTH)
+        self.risk, self.log_totals = risk[: len(log_risk)], logs[: len(needed)]
+        self.top = _relative_risks(log_risk, risk)
         totals, growth = grid.gather(ones(len(log_risk)), self.risk)
         self.totals = totals[0]
-        self.inverse, self.log_totals, is_sound = _inverted(self.totals, needed, self.top)
-        self.is_accurate = growth < MOST_GROWTH and is_sound
+        self.is_accurate = _invert(self.totals, needed, self.top, self.inverse, logs) and growth < MOST_GROWTH
 
     def of(self, rows: Ints, slots: Ints) -> Floats:
         return self.risk.take(rows) * self.inverse.take(slots)
@@ -33,7 +34,7 @@ class Shares:
 
     def allot(self, values: Floats) -> Floats:
         """sum_u share[r, u] * values[:, u]."""
-        sums, subtracted = self.grid.spread(values * self.inverse, self.risk)
+        sums, subtracted = self.grid.spread(values * self.inverse, self.risk, is_spare=True)
         self.is_accurate &= subtracted < MOST_GROWTH
         return sums
 
@@ -83,9 +84,9 @@ def _covering_nodes(low: Ints, high: Ints) -> tuple[Ints, Ints]:
 
 
 @kernel
-def _relative_risks(log_risk: Floats) -> tuple[Floats, float]:
-    """exp(log_risk - top), and top: the largest log risk."""
-    rows, risk, tops = len(log_risk) // WIDTH, np.empty(len(log_risk) + WIDTH), repeat(-1e300)
+def _relative_risks(log_risk: Floats, risk: Floats) -> float:
+    """Fill `risk`, which is WIDTH longer, with exp(log_risk - top), and return top: the largest log risk."""
+    rows, tops = len(log_risk) // WIDTH, repeat(-1e300)
     for i in range(WIDTH):  # the last lanes are filled up
         risk[rows * WIDTH + i] = log_risk[rows * WIDTH + i] if rows * WIDTH + i < len(log_risk) else -1e300
     for row in range(rows + 1):
@@ -95,13 +96,13 @@ def _relative_risks(log_risk: Floats) -> tuple[Floats, float]:
         top = max(top, lane_of(tops, lane))
     for row in range(rows + 1):
         store(risk, row, exp(load(log_risk if row < rows else risk, row) - top))
-    return risk[: len(log_risk)], top
+    return top
 
 
 @kernel
-def _inverted(totals: Floats, needed: Ints, top: float) -> tuple[Floats, Floats, bool]:
-    """1 / totals; and of the `needed` ones, log(totals) + top and whether each is a number far from underflow."""
-    inverse, logs, is_sound = np.empty(len(totals)), np.empty(len(needed) + WIDTH), True
+def _invert(totals: Floats, needed: Ints, top: float, inverse: Floats, logs: Floats) -> bool:
+    """Fill in 1 / totals, and log(totals) + top of the `needed` ones. Say if those are numbers far from underflow."""
+    is_sound = True
     for u in range(len(totals)):
         inverse[u] = 1 / max(totals[u], 1e-300)
     for i in range(len(needed)):
@@ -111,4 +112,4 @@ def _inverted(totals: Floats, needed: Ints, top: float) -> tuple[Floats, Floats,
     for row in range(len(logs) // WIDTH):
         is_sound &= not any_above(1e-200, load(logs, row))
         store(logs, row, log(maximum(load(logs, row), 1e-300)) + top)
-    return inverse, logs[: len(needed)], is_sound
+    return is_sound

@@ -40,7 +40,9 @@ class Axis:
 
     def __init__(self, strata: Ints, times: Floats, n_strata: int) -> None:
         """Slots that end at these times, which are sorted by stratum and time, and may repeat."""
-        self.starts, self.times = _distinct_slots(np.asarray(strata, np.int32), np.asarray(times, float), n_strata)
+        self.starts, ends = np.empty(n_strata + 1, np.int64), np.empty(len(times) + n_strata)
+        _list_slots(np.asarray(strata, np.int32), np.asarray(times, float), self.starts, ends)
+        self.times = ends if self.starts[-1] == len(ends) else ends[: self.starts[-1]].copy()
 
     def __len__(self) -> int:
         return len(self.times)
@@ -65,8 +67,11 @@ class Grid(Axis, ABC):
         """Sum risk * values, (columns, rows), over each slot's rows. Also the factor by which rounding errors grew."""
 
     @abstractmethod
-    def spread(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
-        """risk * the sum of values, (columns, slots), over each row's slots. Also the largest number subtracted."""
+    def spread(self, values: Floats, risk: Floats, is_spare: bool = False) -> tuple[Floats, float]:
+        """risk * the sum of values, (columns, slots), over each row's slots. Also the largest number subtracted.
+
+        Values that are spare may be overwritten.
+        """
 
 
 class RiskSets(Grid):
@@ -98,9 +103,10 @@ class RiskSets(Grid):
             return out, 1.0
         return out, _gather(values, risk, self.first, self.last, self._late, self._occupied, out)
 
-    def spread(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
+    def spread(self, values: Floats, risk: Floats, is_spare: bool = False) -> tuple[Floats, float]:
         out = np.empty((len(values), len(risk)))
-        return out, _spread(accumulated(self.starts, values), risk, self.first, self.last, self._late, out)
+        sums = accumulated(self.starts, values, values if is_spare else None)
+        return out, _spread(sums, risk, self.first, self.last, self._late, out)
 
 
 class Pieces(Grid):
@@ -121,7 +127,7 @@ class Pieces(Grid):
         _gather_pieces(values, risk, self.first, self.last, self._start, self._stop, self.times, out)
         return out, 1.0
 
-    def spread(self, values: Floats, risk: Floats) -> tuple[Floats, float]:
+    def spread(self, values: Floats, risk: Floats, is_spare: bool = False) -> tuple[Floats, float]:
         out = np.empty((len(values), len(risk)))
         _spread_pieces(values, risk, self.first, self.last, self._start, self._stop, self.times, out)
         return out, 0.0
@@ -146,15 +152,14 @@ def by_stratum(strata: Ints, times: Floats, n_strata: int) -> tuple[Ints, Floats
 
 
 @kernel
-def _distinct_slots(strata: Ints, times: Floats, n_strata: int) -> tuple[Ints, Floats]:
-    starts, ends, count, i = np.empty(n_strata + 1, np.int64), np.empty(len(times) + n_strata), 0, 0
-    for stratum in range(n_strata):
+def _list_slots(strata: Ints, times: Floats, starts: Ints, ends: Floats) -> None:
+    count, i = 0, 0
+    for stratum in range(len(starts) - 1):
         starts[stratum], ends[count], count = count, -np.inf, count + 1
         while i < len(times) and strata[i] == stratum:
             ends[count] = times[i]
             count, i = count + (times[i] != ends[count - 1]), i + 1
-    starts[n_strata] = count
-    return starts, ends[:count].copy()
+    starts[-1] = count
 
 
 @kernel
@@ -176,10 +181,15 @@ def locate(starts: Ints, slot_times: Floats, strata: Ints, times: Floats) -> Int
     return out
 
 
-@kernel
-def accumulated(starts: Ints, values: Floats) -> Floats:
+def accumulated(starts: Ints, values: Floats, out: Floats | None = None) -> Floats:
     """Running sums of values, (columns, slots), that begin again in each stratum."""
-    out = np.empty(values.shape)
+    out = np.empty(values.shape) if out is None else out
+    _accumulate(starts, values, out)
+    return out
+
+
+@kernel
+def _accumulate(starts: Ints, values: Floats, out: Floats) -> None:
     for j in range(len(values)):
         column, sums = values[j], out[j]
         for stratum in range(len(starts) - 1):
@@ -187,7 +197,6 @@ def accumulated(starts: Ints, values: Floats) -> Floats:
             for u in range(np.uint64(starts[stratum]), np.uint64(starts[stratum + 1])):
                 running += column[u]
                 sums[u] = running
-    return out
 
 
 @kernel
