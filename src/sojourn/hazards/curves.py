@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sojourn.arrays import Floats, ones
-from sojourn.hazards.slots.grids import RiskSets, Stays, accumulated
+from sojourn.hazards.slots.grids import RiskSets, Stays
+from sojourn.hazards.slots.running import accumulated
 from sojourn.hazards.varying import Bins
 from sojourn.product_limit import ProductLimit
 from sojourn.records.frames import frame_of

@@ -62,7 +62,7 @@ class Column:
         codes: what a file with value labels stores for each of the values.
         """
         self._cells, self.spellings, self.is_categorical, self.codes = cells, spellings, is_categorical, codes
-        self._is_full = False
+        self._is_full = False  # whether it is known to have no empty cell
         if isinstance(cells, list):
             self.words = cells
         elif isinstance(cells, np.ndarray):
@@ -116,9 +116,7 @@ class Column:
         if self.numbers is not None:
             is_empty = np.isnan(self.numbers)
         else:
-            is_empty = (
-                np.array([word is None for word in self.words]) if self.words else self.values.is_null().to_numpy()
-            )
+            is_empty = np.array([not word for word in self.words]) if self.words else self.values.is_null().to_numpy()
             is_empty = is_empty if self.spellings is None else is_empty.take(self.spellings)
         self._is_full = not np.count_nonzero(is_empty)
         return None if self._is_full else is_empty
@@ -162,31 +160,6 @@ class Column:
         text = tidy(pl.Series([*(value_labels.get(code) or code for code in codes), None], dtype=pl.String))
         values = text if count == len(codes) else _numbers_or_text(text, False)
         return Column(values, places, count == len(codes), pl.Series([*codes, None], dtype=pl.String))
-
-
-def number_subjects(ids: pl.Series) -> Ints:
-    """Number ids from 0 in their order, with -1 for empty. A subject's rows are mostly together, so go by runs."""
-    whole = _whole(ids) if ids.dtype == pl.String else ids if ids.dtype.is_integer() else None
-    if whole is not None and len(whole) and not whole.has_nulls() and whole.is_sorted():
-        numbers, ordered = np.zeros(len(whole), np.int64), whole.to_numpy()
-        np.cumsum(ordered[1:] != ordered[:-1], out=numbers[1:])
-        return numbers
-    lengths, ids = (ids if whole is None else whole).rle().struct.unnest()
-    ids = ids.cast(pl.Float64).fill_nan(None) if ids.dtype.is_float() else ids
-    if not ids.dtype.is_numeric():
-        # Ids that are plainly whole numbers sort as numbers, so that a file and its frame give the same folds.
-        whole = _whole(ids := tidy(ids))
-        ids = ids if whole is None else whole
-    return np.repeat(ids.rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1, lengths.to_numpy())
-
-
-def _whole(text: pl.Series) -> pl.Series | None:
-    """The numbers, if each is spelled in its plainest way. Only one that sorts before "1" can have a sign or zeros."""
-    if text.head(100).cast(pl.Int64, strict=False).count() < text.head(100).count():
-        return None
-    whole, doubtful = text.cast(pl.Int64, strict=False), text < "1"
-    is_plain = whole.count() == text.count() and whole.filter(doubtful).cast(pl.String).equals(text.filter(doubtful))
-    return whole if is_plain else None
 
 
 def _plain_numbers(text: pl.Series) -> pl.Series | None:

@@ -23,8 +23,9 @@ from sojourn.records.cells import (
     spelled,
     tidy,
 )
-from sojourn.records.column import Cells, Column, Labels, number_subjects, series_of
+from sojourn.records.column import Cells, Column, Labels, series_of
 from sojourn.records.dates import EARLIEST_DATE, LIKE_DATE, date_readings, typed_dates
+from sojourn.records.ids import number_subjects
 
 LONG_TABLE = 50_000  # rows, from which threads pay
 

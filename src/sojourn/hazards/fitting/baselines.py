@@ -6,8 +6,9 @@ from msgspec.structs import replace
 from sojourn.arrays import Bools, Floats, Ints
 from sojourn.engine.kernel import kernel
 from sojourn.hazards.objective import Position, Section, firsts_of, run_sums
-from sojourn.hazards.slots.grids import Pieces, accumulated
+from sojourn.hazards.slots.grids import Pieces
 from sojourn.hazards.slots.profiles import Additive, SlotProfile
+from sojourn.hazards.slots.running import accumulated
 from sojourn.hazards.slots.smooth import SmoothProfile
 from sojourn.hazards.state import FEWEST_POOLED, Baseline, Smooth, held
 

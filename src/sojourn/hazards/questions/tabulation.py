@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from sojourn.arrays import Floats, Ints
 from sojourn.baselines.kinds import AnyBaseline
-from sojourn.hazards.slots.grids import accumulated, locate
+from sojourn.hazards.slots.grids import locate
+from sojourn.hazards.slots.running import accumulated
 from sojourn.hazards.state import Baseline, Smooth, held
 
 

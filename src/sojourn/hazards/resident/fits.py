@@ -12,8 +12,8 @@ from sojourn.engine.threads import slices
 from sojourn.hazards.objective import CELLS_IN_MEMORY, Directions, Position, firsts_of, run_sums
 from sojourn.hazards.resident.losses import AalenFitted, Fitted
 from sojourn.hazards.resident.stretches import in_stretches, suits_stretches
-from sojourn.hazards.slots.grids import add_by_group
 from sojourn.hazards.slots.profiles import Profile, Risks, Sums
+from sojourn.hazards.slots.running import add_by_group
 from sojourn.hazards.varying import joined
 from sojourn.records.products import gram
 

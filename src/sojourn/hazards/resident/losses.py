@@ -11,8 +11,9 @@ import numpy as np
 
 from sojourn.arrays import Floats, ones
 from sojourn.hazards.resident.shares import CarefulShares, Shares
-from sojourn.hazards.slots.grids import Grid, Stays, add_by_group
+from sojourn.hazards.slots.grids import Grid, Stays
 from sojourn.hazards.slots.profiles import Additive, Profile, Risks, Sums, Tables, Ties, inverse_of
+from sojourn.hazards.slots.running import add_by_group
 
 
 class Exposure(NamedTuple):

@@ -13,8 +13,9 @@ from sojourn.arrays import Floats, Ints
 from sojourn.engine.threads import each, slices
 from sojourn.hazards.resident.losses import CoxFitted, Fitted
 from sojourn.hazards.resident.shares import Shares
-from sojourn.hazards.slots.grids import RiskSets, add_by_group, gather_nested
+from sojourn.hazards.slots.grids import RiskSets
 from sojourn.hazards.slots.profiles import Risks, Sums
+from sojourn.hazards.slots.running import add_by_group, gather_nested
 from sojourn.records.features import Dense, Features, Rows
 
 Found = TypeVar("Found")

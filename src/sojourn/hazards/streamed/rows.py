@@ -8,8 +8,8 @@ import numpy as np
 
 from sojourn.arrays import Bools, Floats, Ints, ones
 from sojourn.engine.scattered import Scattered
-from sojourn.hazards.slots.grids import add_by_group
 from sojourn.hazards.slots.profiles import Tables
+from sojourn.hazards.slots.running import add_by_group
 from sojourn.hazards.streamed.stencils import OnPieces, Stencils, places_among
 from sojourn.hazards.varying import Block, joined, rows_of
 from sojourn.records.features import Features

@@ -11,9 +11,10 @@ from sojourn.engine.kernel import kernel
 from sojourn.engine.scattered import Scattered
 from sojourn.engine.threads import slices
 from sojourn.hazards.criterion import Criterion
-from sojourn.hazards.slots.grids import Axis, Pieces, accumulated
+from sojourn.hazards.slots.grids import Axis, Pieces
 from sojourn.hazards.slots.poisson import FusedAdditive, Rates
 from sojourn.hazards.slots.profiles import Additive, Profile, Risks, SlotProfile, Sums, Tables, Ties, inverse_of
+from sojourn.hazards.slots.running import accumulated
 from sojourn.hazards.slots.smooth import SmoothProfile, Strata
 from sojourn.hazards.streamed.rows import Levels, Runs, Weighed, in_two
 from sojourn.hazards.streamed.stencils import from_the_end

@@ -8,7 +8,7 @@ import polars as pl
 
 from sojourn.arrays import Ints
 from sojourn.records.cells import spelled
-from sojourn.records.column import number_subjects
+from sojourn.records.ids import number_subjects
 from sojourn.records.table import Table
 
 ROW = "\0row"  # a further column of a portion's frame: each row's name, or its place in the table
