@@ -15,7 +15,22 @@ from sojourn.records.reading import read_table
 CELLS = [
     *["a", "B", "stage II", "50-59", "<20", ">= 7", "\u226565", "1st", "Z\u00fcrich", "Zu\u0308rich", "a\u200b", " a"],
     *["", ".", "NA", "nan", "Inf", "-inf", "true", "FALSE", "yes", "no", "2020-01-31", "b\u00a0", None],
-    *["1", "0", "2.5", "1,5", "1e3", "-4", "\u22124", "\uff11\uff0e\uff15", "12%", "$3"],
+    *[
+        "1",
+        "0",
+        "2.5",
+        "1,5",
+        "1e3",
+        "-4",
+        "\u22124",
+        "\uff11\uff0e\uff15",
+        "12%",
+        "$3",
+        "1 234",
+        "1'234.5",
+        "1,234.5",
+        ".5",
+    ],
 ]
 
 
@@ -39,6 +54,7 @@ def test_few_cells_are_read_as_many_would_be(cells):
     with pytest.MonkeyPatch.context() as patch:
         for limit in ("cells.FEW", "cells._SHORT", "column._FEW_ROWS"):
             patch.setattr(f"sojourn.records.{limit}", 0)
+        patch.setattr("sojourn.records.column.can_only_be_text", lambda _: False)
         assert quick == [readings(frames[0])] * 2
 
 

@@ -245,3 +245,23 @@ def test_the_command_fits_and_saves(tmp_path, capsys):
     )
     assert "karno (0, " in capsys.readouterr().out
     assert "karno" in set(sj.load(tmp_path / "fit.json").change_points().term)
+
+
+@pytest.mark.parametrize("model", [sj.Cox, sj.Aalen])
+def test_subjects_of_many_strata_get_together_what_each_gets_alone(model):
+    rng = np.random.default_rng(3)
+    rows = pd.DataFrame({"id": np.arange(600) // 2, "x": rng.normal(size=600), "ward": rng.integers(6, size=600)})
+    rows = rows.assign(start=np.arange(600) % 2, cause=rng.integers(3, size=600) * (np.arange(600) % 2))
+    rows["stop"] = np.where(rows.start, 1 + rng.exponential(size=600), 1)
+    roles = {"entry": "start", "time": "stop", "subject": "id", "covariates": "x", "strata": "ward"}
+    fit = model(**roles, event=["cause == 1", "cause == 2"], outcomes="competing").fit(rows)
+
+    def answers(some):
+        asked = {"times": [1.5, 2.5], "path": True, "level": 0.9}
+        curves = fit.predict_cumulative_hazard(some, **asked, event="cause == 2")
+        incidence = fit.predict_incidence(some, **asked)["cause == 1"]
+        return np.hstack([curves.estimate, curves.upper, incidence.estimate, incidence.upper])
+
+    together = answers(rows)
+    for subject in (0, 7, 150, 299):
+        np.testing.assert_allclose(together[subject], answers(rows[rows.id == subject])[0], rtol=1e-9)

@@ -40,7 +40,7 @@ def plain_words(cells: Sequence[str]) -> list[str | None] | None:
     words = [None if cell in EMPTY else cell for cell in cells]
     filled = list(filter(None, words))
     is_tidy = all(cell.isprintable() and cell == unicodedata.normalize("NFC", cell.strip()) for cell in filled)
-    return words if is_tidy and any(map(_can_only_be_text, filled)) else None
+    return words if is_tidy and any(map(can_only_be_text, filled)) else None
 
 
 def are_categories(words: Iterable[str | None]) -> bool:
@@ -48,7 +48,7 @@ def are_categories(words: Iterable[str | None]) -> bool:
     return all(word[0] in _BANDS or not _NUMBER.match(word) for word in words if word)
 
 
-def _can_only_be_text(cell: str) -> bool:
+def can_only_be_text(cell: str) -> bool:
     if cell[0] in _BANDS or not cell.isascii():
         return cell[0] in _BANDS or cell[0].isalpha()
     return not _NUMBER.match(cell) and cell.lower().lstrip("+-") not in _NOT_WORDS

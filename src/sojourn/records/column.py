@@ -8,7 +8,18 @@ import numpy as np
 import polars as pl
 
 from sojourn.arrays import Bools, Floats, Ints, numbered
-from sojourn.records.cells import FEW, TRUTH, are_categories, as_numbers, as_words, loosely, plain_words, spelled, tidy
+from sojourn.records.cells import (
+    FEW,
+    TRUTH,
+    are_categories,
+    as_numbers,
+    as_words,
+    can_only_be_text,
+    loosely,
+    plain_words,
+    spelled,
+    tidy,
+)
 
 _FEW_ROWS = 2_000  # Python goes through so many sooner than polars plans a query
 _WHOLE = {pl.Int8(), pl.Int16(), pl.Int32(), pl.Int64(), pl.UInt8(), pl.UInt16(), pl.UInt32(), pl.UInt64()}
@@ -192,6 +203,8 @@ def _distinct(raw: pl.Series) -> tuple[pl.Series | list[str], Ints]:
 
 
 def _numbers_or_text(text: pl.Series, decimal_comma: bool) -> pl.Series:
+    if any(map(can_only_be_text, filter(None, text.head(5)))):
+        return text
     if (numbers := as_numbers(text, decimal_comma)).null_count() == text.null_count():
         return numbers.fill_nan(None)
     truths = as_words(text, TRUTH) > 0

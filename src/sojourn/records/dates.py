@@ -19,11 +19,12 @@ def date_readings(text: pl.Series, day_first: bool | None) -> Iterator[tuple[boo
     """
     text = text.str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r"(:\d\d(\.\d+)?) ?(Z|UTC|[-+]\d\d(:?\d\d)?)$", "$1")
     first = text.drop_nulls().head(5)
+    shown = set("".join(first))
     orders = [
         (each, order.format(mark)) for each, order in _ORDERS.items() if day_first in (None, each) for mark in "/-."
     ]
     for is_day_first, day in [*((None, day) for day in _PLAIN), *orders]:
-        if any(_dates(first, day + clock).count() for clock in _CLOCKS):
+        if any(_could_spell(day + clock, shown) and _dates(first, day + clock).count() for clock in _CLOCKS):
             reading = _dates(text, day)
             for clock in _CLOCKS[1:]:
                 if reading.null_count() > text.null_count():
@@ -42,6 +43,12 @@ def typed_dates(values: pl.Series) -> pl.Series | None:
             return None
     dates = _dates(values.cast(pl.Int64).cast(pl.String), "%Y%m%d")
     return dates if dates.count() == values.count() else None
+
+
+def _could_spell(spelling: str, shown: set[str]) -> bool:
+    """Whether some cells have the marks and letters that it needs. Most spellings are thus never tried."""
+    marks = set(spelling.replace("%.f", "")) & set("-/.,:")
+    return marks <= shown and ("%B" not in spelling or any(map(str.isalpha, shown)))
 
 
 def _dates(text: pl.Series, spelling: str) -> pl.Series:

@@ -1,13 +1,13 @@
 """Cumulative hazards of covariate histories under a fit, with their variances."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from sojourn.arrays import Floats, Ints
+from sojourn.arrays import Floats, Ints, distinct
 from sojourn.engine.threads import each, slices
 from sojourn.hazards.questions.deviations import Deviations, Slopes
 from sojourn.hazards.questions.tabulation import Curve, tabulated
@@ -16,6 +16,7 @@ from sojourn.hazards.state import Baseline, HazardState, Smooth
 from sojourn.hazards.varying import Bins
 
 _CELLS_A_CHUNK = 400_000
+_HISTORIES_A_GROUP = 40
 
 
 class Moving(Protocol):
@@ -49,9 +50,31 @@ class Histories(NamedTuple):
         chunks = []
         for owners in slices(self.size, size):
             own = slice(*np.searchsorted(self.owner, [owners.start, owners.stop]))
-            chunk = Histories._make(None if field is None else field[own] for field in self)
+            chunk = self._of(own)
             chunks.append(chunk._replace(owner=chunk.owner - owners.start))
         return chunks
+
+    def by_strata(self, work: Callable[["Histories"], Floats]) -> Floats:
+        """`work`, which gives the histories on its last axis but one, on a few strata at a time.
+
+        Work that visits all the times of the strata that it is given would otherwise grow with their square.
+        """
+        if self.takers is not None or not np.ptp(self.stratum):
+            return work(self)
+        firsts = np.flatnonzero(np.diff(self.owner, prepend=-1))
+        order = np.argsort(self.stratum[firsts], kind="stable")
+        places = np.argsort(order)
+        segments, strata = np.argsort(places[self.owner], kind="stable"), self.stratum[firsts[order]]
+        edges = np.union1d(np.searchsorted(strata, strata[::_HISTORIES_A_GROUP]), [self.size])
+        owners, found = places[self.owner[segments]], []
+        for low, high in pairwise(edges.tolist()):
+            own = slice(*np.searchsorted(owners, [low, high]))
+            group = self._of(segments[own])
+            found.append(work(group._replace(owner=owners[own] - low)))
+        return np.concatenate(found, axis=-2).take(places, axis=-2)
+
+    def _of(self, segments: Any) -> "Histories":
+        return Histories._make(None if field is None else field[segments] for field in self)
 
     def summed(self, values: Floats) -> Floats:
         if len(self.owner) == self.size:
@@ -93,10 +116,12 @@ class Accumulator:
             )
             self.curves = [tabulated(each, self._form, points) for each in self._smooth]
 
-    @property
-    def times(self) -> Floats:
-        """Where the hazard jumps or changes its slope."""
-        return np.unique(np.concatenate([curve.times for curve in self.curves]))
+    def times_in(self, strata: Ints | None = None) -> Floats:
+        """Where the hazard of these strata, or of all, jumps or changes its slope; in no order."""
+        if strata is None:
+            return np.concatenate([curve.times for curve in self.curves])
+        slots = ((curve, *curve.starts[stratum : stratum + 2]) for curve in self.curves for stratum in distinct(strata))
+        return np.concatenate([curve.times[start:stop] for curve, start, stop in slots])
 
     @property
     def projections(self) -> int:
@@ -110,21 +135,25 @@ class Accumulator:
 
     def cumulative(self, histories: Histories, times: Floats, with_variance: bool) -> tuple[Floats, Floats | None]:
         """(histories, times) arrays. A hazard that never falls; an additive one is held at its highest value so far."""
+        work = partial(self._cumulative, times, with_variance and self.errors is not None)
+        found = histories.by_strata(work) if self.is_additive else work(histories)
+        return found[0], found[1] if len(found) > 1 else None
+
+    def _cumulative(self, times: Floats, with_variance: bool, histories: Histories) -> Floats:
         grid = self._with_peaks(histories, times) if self.is_additive else times
 
-        def work(chunk: Histories) -> tuple[Floats, Floats | None]:
+        def work(chunk: Histories) -> Floats:
             hazard = self.raw(chunk, grid) if chunk.takers is None else chunk.takers.hazard(self, chunk, grid)
             if self.is_additive:
                 hazard = np.maximum.accumulate(np.maximum(hazard, 0), axis=1)[:, np.searchsorted(grid, times)]
             if not with_variance or self.errors is None:
-                return hazard, None
+                return hazard[None]
             with np.errstate(over="ignore", invalid="ignore"):
                 variance = Deviations.of(self.slopes(chunk, times), self.errors).variance()
-                return hazard, np.maximum(np.nan_to_num(variance, nan=np.inf), 0)
+                return np.array([hazard, np.maximum(np.nan_to_num(variance, nan=np.inf), 0)])
 
-        chunks = histories.chunks(len(grid) + len(times) * self.error_count * with_variance)
-        hazards, variances = zip(*each(work, chunks), strict=True)
-        return np.vstack(hazards), np.vstack(variances) if with_variance else None
+        found = list(each(work, histories.chunks(len(grid) + len(times) * self.error_count * with_variance)))
+        return found[0] if len(found) == 1 else np.concatenate(found, axis=1)
 
     def raw(self, histories: Histories, times: Floats) -> Floats:
         """The cumulative hazard as the model has it, which an additive one may let fall."""
