@@ -172,3 +172,12 @@ def test_a_sampled_rate_that_the_data_determine_overcomes_the_brake(monkeypatch)
     monkeypatch.setattr(brake, "_LIMIT", 0.3)
     monkeypatch.setattr(brake, "_GROWTH", 5.0)
     assert (np.abs(values(model.set_params(inference="sampled").fit(visits)) - expected[0]) < 0.1 * expected[1]).all()
+
+
+def test_a_covariate_whose_median_is_all_but_its_commonest_value():
+    """The last column of a spline is such, if a knot is at the median."""
+    model, _, visits = random_cohort(0, 200, False, kinds=["visits"], death=None, baseline=None, covariates="dose")
+    rounded = visits.assign(dose=np.maximum(visits.dose - visits.dose.quantile(0.55), 0))
+    expected, is_nil = values(model.fit(rounded)), rounded.dose == 0
+    rounded.loc[is_nil, "dose"] = 1e-13 * (np.arange(is_nil.sum()) % 5 == 0)
+    assert values(model.fit(rounded)) == pytest.approx(expected, abs=1e-5)

@@ -65,6 +65,7 @@ class Typical(NamedTuple):
         distances = np.sort(np.abs(sample - centre), axis=0)
         off_centre = np.count_nonzero(distances, axis=0)
         spread = distances[len(sample) - 1 - off_centre // 2, np.arange(len(centre))]
+        spread = np.maximum(spread, distances[len(sample) * 4 // 5] / 10)  # half the values may be all but the centre
         farthest = np.abs(extremes - centre).max(axis=0)  # for a column that varies too rarely for the sample to show
         return cls(centre, np.where(off_centre > 0, spread, np.where(farthest > 0, farthest, 1.0)))
 
