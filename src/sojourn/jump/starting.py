@@ -16,8 +16,8 @@ from sojourn.records.scales import tamed
 
 def crude_start(rates: Rates, population: Population, pairs: Sequence[Pairs]) -> Floats:
     """Constant rates from the observed pairs, and no effects."""
-    (follow_up,) = population.total("follow-up", _follow_up)
-    crude = [_crude_rates(node, each, follow_up) for node, each in zip(rates.graph.nodes, pairs, strict=True)]
+    span = float(np.ptp(population.span))
+    crude = [_crude_rates(node, each, span) for node, each in zip(rates.graph.nodes, pairs, strict=True)]
     start = np.zeros(rates.size)
     for k, (node, source, target) in enumerate(rates.graph.transitions):
         start[rates.baseline_of(k)] = rates.baselines[k].constant(np.log(crude[node][source, target]))
@@ -31,10 +31,6 @@ def feature_moments(population: Population) -> Floats:
     return products / products[0, 0]
 
 
-def _follow_up(cohort: Cohort) -> tuple[float]:
-    return (float((cohort.time[cohort.starts[1:] - 1] - cohort.time[cohort.starts[:-1]]).sum()),)
-
-
 def _feature_products(cohort: Cohort) -> tuple[Floats]:
     at_risk = np.ones(len(cohort.time), bool)
     at_risk[cohort.starts[1:] - 1] = False
@@ -46,7 +42,7 @@ def _feature_products(cohort: Cohort) -> tuple[Floats]:
     return (total(products, slices(len(at_risk), 1 << 16)),)
 
 
-def _crude_rates(node: Node, pairs: Pairs, follow_up: float) -> Floats:
+def _crude_rates(node: Node, pairs: Pairs, span: float) -> Floats:
     """Take each observed pair to have gone by a shortest route, with equal time in each state on the way."""
     direct = adjacency(node)
     jumps, stays = np.zeros(direct.shape), np.zeros(len(direct))
@@ -61,5 +57,6 @@ def _crude_rates(node: Node, pairs: Pairs, follow_up: float) -> Floats:
             jumps[route[:-1], route[1:]] += pairs.counts[source, target]
             dwelt = route[:-1] if node.timed[target] and target != source else route
             stays[dwelt] += pairs.times[source, target] / len(dwelt)
-    # Where a state is never seen, half a jump in the mean follow-up of a subject is as good a guess as any.
-    return (jumps + 0.5) / np.where(stays > 0, stays, follow_up / max(1.0, pairs.counts.sum()))[:, None]
+    # Where a state is never seen, half a jump in the mean time between rows is as good a guess as any.
+    gap = pairs.times.sum() / max(pairs.counts.sum(), 1) or span
+    return (jumps + 0.5) / np.where(stays > 0, stays, gap)[:, None]
