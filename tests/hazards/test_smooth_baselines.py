@@ -1,6 +1,7 @@
 """The sieve under smooth baselines, beside the likelihood written out and maximised by a general optimiser."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hazards.plain import ROLES, column, spells, split
 from numpy.testing import assert_allclose
@@ -80,3 +81,21 @@ def test_faults_are_named():
     with pytest.warns(sj.FitWarning, match=r"baseline\[1\]"):
         fit = sj.PoissonSieve(**ROLES, strata="s", baseline=sj.Gompertz()).fit(rows.assign(e=rows.e * (1 - rows.s)))
     assert fit.converged_ and np.isfinite(fit.coef_).all()
+
+
+@pytest.mark.parametrize("strength", [0, 0.05])
+def test_a_log_logistic_fit_finds_the_better_of_two_maxima(strength):
+    """A covariate far from 0 sets the level, and the baseline takes another form at each."""
+    rng = np.random.default_rng(1)
+    time, event, x = rng.exponential(size=8) + 0.1, np.arange(8) < 3, rng.normal(10, 1, 8)
+    penalty, cost = sj.Lasso(strength) if strength else None, strength * len(x) * x.std()
+
+    def objective(point):
+        power, predictor = point[0] + np.exp(point[1]) * np.log(time), point[2] * x
+        log_rates = predictor + point[1] - np.log(time) - np.logaddexp(0, -power)
+        return np.exp(predictor) @ np.logaddexp(0, power) - event @ log_rates + cost * abs(point[2])
+
+    ends = [minimize(objective, start, method="Powell").fun for start in ([-4, 0, 0.3], [200, 4.5, -0.6])]
+    model = sj.PoissonSieve(time="time", event="e", covariates="x", baseline=sj.LogLogistic(), penalty=penalty)
+    coef = model.fit(pd.DataFrame({"time": time, "e": event, "x": x})).to_dict()["coefficients"][0]["estimate"]
+    assert cost * abs(coef) - model.loglik_ < min(ends) + 1e-4 < max(ends)

@@ -19,7 +19,7 @@ _STALLED_TOLERANCE = 1e-6  # where rounding error prevents any further progress
 _BLURRED = 1e-5  # at extreme rates, rounding error can hide so small a fall from the values, though not from the slopes
 _SAME_HESSIAN = 1e-4  # a step this short changes the curvature by about as small a share
 _STEPS_BETWEEN_HESSIANS = 50
-_MAX_RADIUS = 8.0
+_MAX_RADIUS = 8.0  # until the search has gone far
 _CREEPING = 1e-3  # a fall in the loss, from one Hessian to the next
 _RUN_OFF = 3.0  # a distance along flat directions
 _SETTLING = 0.1  # a decrement beyond which the Hessian cannot be expected to hold
@@ -94,7 +94,7 @@ class Search:
 
     def __init__(self, loss: Slope, start: Floats, basis: Floats) -> None:
         self.loss, self.basis, self.origin = loss, basis, start
-        self.radius, self.most_radius = 2.0, _MAX_RADIUS
+        self.radius, self.travelled = 2.0, 0.0
         self.gradient, self.curvature = np.zeros(basis.shape[1]), np.eye(basis.shape[1])
         self._least = FLAT * self.curvature
         self._move(start, loss.evaluate(start, curved=True))
@@ -196,9 +196,10 @@ class Search:
         if not gained > promised / 4:
             self.radius = length / 3
         elif gained > promised / 2:
-            self.radius = min(max(self.radius, 2 * length), self.most_radius)
+            self.radius = min(max(self.radius, 2 * length), max(_MAX_RADIUS, self.travelled / 4))
         if not gained > promised / 1e4:
             return False
+        self.travelled += length
         self._move(parameters, point, step)
         return True
 

@@ -49,10 +49,9 @@ class Easing(Search):
     def __init__(self, loss: Loss, start: Floats, coordinates: Coordinates, tether: Tether, strength: float) -> None:
         self._own, self._coordinates, self._tether, self.strength = loss, coordinates, tether, strength
         super().__init__(tether.on(loss, strength), start, coordinates.basis)
-        self.origin = tether.anchor
+        self.origin, self.travelled = tether.anchor, float(np.linalg.norm(self._way()))
 
     def follow(self) -> None:
-        self.most_radius = max(self.most_radius, float(np.linalg.norm(self._way())) / 2)
         self.descend(self._tolerance, _STEPS_A_STAGE)
 
     def ease(self, may_go_on: bool) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from sojourn.arrays import Floats, Ints
 from sojourn.engine.progress import report
 from sojourn.engine.threads import each, slices
+from sojourn.hazards.fitting.restarts import other_starts
 from sojourn.hazards.objective import Objective
 from sojourn.hazards.study import BaseStudy
 from sojourn.optimize.newton import FLAT, Optimum
@@ -52,7 +53,7 @@ class Penalised:
         report("Fitting")
         if validation is None and solver.method == "auto":
             self._begin_from_sample(solver, strength)
-        solution = solver.solve(strength, TOLERANCE / 1_000)
+        solver, solution = self._best(solver, strength)
         verdicts = self._verdicts(solver.norm, solution.coef, _FALLEN if solution.converged else _FALLING)
         if not solution.converged and (verdicts == Verdict.FLAT).any():  # what runs off is slow to meet a tight bound
             solution = solver.solve(strength, _FOLD_TOLERANCE)
@@ -69,6 +70,20 @@ class Penalised:
                 yield int(position), solver.solve(chosen[position], self._tolerance)
 
         return chosen, solutions()
+
+    def _best(self, solver: PathSolver, strength: float) -> tuple[PathSolver, Solution]:
+        def objective(solution: Solution) -> float:
+            return solution.loss + strength * solver.norm.value(solution.coef)
+
+        best = solver.solve(strength, TOLERANCE / 1_000)
+        for outcome in range(len(best.coef)):
+            for start in other_starts(self.study, best.coef[outcome], outcome):
+                other = PathSolver(solver.loss, solver.norm, start=best.coef)
+                other.coef[outcome] = start
+                solution = other.solve(strength, TOLERANCE)
+                if solution.converged and objective(solution) < objective(best) - TOLERANCE:
+                    solver, best = other, solution
+        return solver, best
 
     def _solver(self, objective: Objective) -> PathSolver:
         layout = self.layout if self.penalty.weights != "data" else self._weighted_by_data(objective)

@@ -8,6 +8,7 @@ import numpy as np
 
 from sojourn.arrays import Floats, Ints
 from sojourn.errors import ModelError
+from sojourn.hazards.fitting.restarts import other_starts
 from sojourn.hazards.objective import Objective, Position
 from sojourn.hazards.study import BaseStudy
 from sojourn.hazards.varying import joined
@@ -144,7 +145,14 @@ def _maximum_likelihood(
             loss.likeness = directions * np.abs(sizes) @ directions.T
     coordinates = Coordinates.whitening(loss.likeness / max(loss.objective.events, 1e-300))
     start = np.zeros(loss.size) if start is None else start
-    return minimize(loss, start, coordinates, most_hessians=10, is_bounded=not study.criterion.is_smooth)
+    best = minimize(loss, start, coordinates, most_hessians=10, is_bounded=not study.criterion.is_smooth)
+    for coef in other_starts(study, np.append(best.parameters, 0.0)[labels], outcome):
+        start = np.zeros(loss.size + 1)
+        start[labels] = coef
+        other = minimize(loss, start[:-1], coordinates, most_hessians=4, is_bounded=False)
+        if other.converged and other.value < best.value - 1e-6:
+            best = other
+    return best
 
 
 def _from_sample(study: BaseStudy, outcome: int, labels: Ints, loss: Tied) -> Optimum | None:

@@ -17,6 +17,8 @@ from sojourn.optimize.uncertainty import Uncertainty
 
 _MOST_FAILURES = 20  # after these, the likelihood is taken to have no maximum
 _MOST_LOG_RISK = 200.0
+_LEAST_RISK = 1e-5  # for each event, that a baseline with no level can make up for by its shape
+_NIL = 1e-5  # a curvature that differences cannot tell from 0
 _STEPS = 400  # no integral is taken over more than this share of follow-up
 
 
@@ -109,14 +111,14 @@ class SmoothProfile(Profile):
         return bool(own.failures or np.linalg.norm(moved) > WILD)
 
     def between(self, sums: Sums) -> Floats:
-        strata = zip(self.strata.each, self._derivatives, self.uncertainties, strict=True)
-        return np.hstack([sums.means[:, own.slots] @ slopes.T @ spread.root for own, (slopes, _), spread in strata])
+        strata = zip(self.strata.each, self._derivatives, self._roots, strict=True)
+        return np.hstack([sums.means[:, own.slots] @ slopes.T @ root for own, (slopes, _), root in strata])
 
     def drift(self, sums: Sums) -> Floats:
         """(columns, strata x parameters)."""
-        ends = np.cumsum([each.root.shape[1] for each in self.uncertainties])[:-1]
+        ends = np.cumsum([root.shape[1] for root in self._roots])[:-1]
         parts = np.split(self.between(sums), ends, axis=1)
-        return np.hstack([part @ each.root.T for part, each in zip(parts, self.uncertainties, strict=True)])
+        return np.hstack([part @ root.T for part, root in zip(parts, self._roots, strict=True)])
 
     def comparisons(self, sums: Sums) -> Tables:
         return self.moves(self.drift(sums))
@@ -132,20 +134,29 @@ class SmoothProfile(Profile):
         stratum, form = inner.stratum, self.strata.form
         exposure = float(inner.totals @ self.strata.axis.spans[stratum.slots])
         crude = np.log(max(float(stratum.counts.sum()), 1e-3) / max(exposure, 1e-300))
-        level = form.level
-        start = (
-            form.constant(crude) if stratum.start is None else stratum.start + (0 if level is None else crude * level)
-        )
+        lift = form.constant(crude) - form.constant(0.0)
+        start = lift + (form.constant(0.0) if stratum.start is None else stratum.start)
+        # A wild trial step says nothing of whether there is a maximum.
+        is_in_reach = form.level is not None or inner.totals.max() > _LEAST_RISK * stratum.counts.sum()
         with np.errstate(all="ignore"):
-            rounds = 4 * (stratum.failures < _MOST_FAILURES)
+            rounds = 4 * (is_in_reach and stratum.failures < _MOST_FAILURES)
             optimum = minimize(inner, start, stratum.coordinates, rounds, is_bounded=False)
         if not optimum.converged:
-            stratum.failures += 1
+            stratum.failures += is_in_reach
             self.value, optimum = np.inf, optimum._replace(hessian=np.eye(len(optimum.hessian)), parameters=start)
         elif stratum.start is None:  # only the first, so that no result depends on the order of evaluations
-            stratum.start = optimum.parameters - (0 if level is None else crude * level)
+            stratum.start = optimum.parameters - lift
         self.optima.append(optimum)
         return optimum.parameters
+
+    @cached_property
+    def _roots(self) -> list[Floats]:
+        """Of each stratum's inverse Hessian. A direction too weak for an estimate still follows the coefficients."""
+        roots = []
+        for optimum in self.optima:
+            sizes, directions = np.linalg.eigh(optimum.hessian)
+            roots.append(optimum.coordinates.basis @ directions[:, sizes > _NIL] / np.sqrt(sizes[sizes > _NIL]))
+        return roots
 
     @cached_property
     def _derivatives(self) -> list[tuple[Floats, Floats]]:
