@@ -23,6 +23,7 @@ graded <- function(...) {
       control = list(fnscale = nrow(visits), maxit = 10000))
 }
 delayedAssign("cox", coxph(formula, rows, x = TRUE))
+delayedAssign("competing", coxph(reformulate(terms, quote(Surv(time, factor(event * (1 + time %% 2))))), rows, id = seq_along(time)))
 delayedAssign("jump", graded())
 starts <- visits[!duplicated(visits$id), ]
 each_start <- function(ask) Map(function(age, treated) ask(list(age = age, treated = treated)), starts$age, starts$treated)
@@ -49,6 +50,9 @@ peers <- list(
   "Cox: curves with intervals" = list("survival", "survfit", function() {
     summary(survfit(cox, new), c(100, 365, 730, 1460, 1825))
   }, "cox"),
+  "Cox: competing incidences" = list("survival", "survfit", function() {
+    summary(survfit(competing, new, se.fit = FALSE), c(100, 365, 730, 1460, 1825))
+  }, "competing"),
   "Cox: martingale residuals" = list("survival", "coxph.fit", function() {
     lean(design(rows), response(), init = coef(cox), control = coxph.control(iter.max = 0), resid = TRUE)
   }, "cox"),
@@ -75,7 +79,7 @@ peers <- list(
   }, "jump"),
   "Jump: simulate" = list("msm", "simfitted.msm", function() simfitted.msm(jump), "jump")
 )
-too_slow_when_large <- grep("Aalen|curves|cross-validate|Schoenfeld|5 pieces|Jump", names(peers), value = TRUE)
+too_slow_when_large <- grep("Aalen|curves|competing|cross-validate|Schoenfeld|5 pieces|Jump", names(peers), value = TRUE)
 
 found <- c()
 for (name in setdiff(intersect(arguments[-(1:2)], names(peers)), if (arguments[2] == "large") too_slow_when_large)) {

@@ -1,4 +1,4 @@
-"""The data and the operations that everything.py times. Nothing was tuned on these shapes."""
+"""The data and the operations that everything.py times."""
 
 from functools import cached_property
 from pathlib import Path
@@ -65,6 +65,11 @@ class Bench:
         return sj.Cox(**ROLES).fit(self.rows)
 
     @cached_property
+    def competing(self):
+        rows = self.rows.assign(cause=self.rows.event * (1 + self.rows.time % 2))
+        return sj.Cox(**ROLES | {"event": ["cause == 1", "cause == 2"]}, outcomes="competing").fit(rows)
+
+    @cached_property
     def jump(self):
         return graded().fit(self.visits)
 
@@ -109,6 +114,7 @@ OPERATIONS = {
     "Cox: cross-validate": lambda b: lasso().fit(b.rows),
     "Cox: risk scores": lambda b: b.cox.predict(b.rows),
     "Cox: curves with intervals": lambda b: b.cox.predict_survival(b.new, DAYS, level=0.95),
+    "Cox: competing incidences": lambda b: b.competing.predict_incidence(b.new, DAYS),
     "Cox: martingale residuals": lambda b: b.cox.martingale_residuals(b.rows),
     "Cox: Schoenfeld residuals": lambda b: b.cox.schoenfeld_residuals(b.rows),
     "Cox: test of proportionality": lambda b: b.cox.test_proportionality(b.rows),
