@@ -10,6 +10,7 @@ from sojourn.engine.progress import report
 from sojourn.jump.problem import Problem
 from sojourn.jump.sparsity import Path, Sparsity
 from sojourn.optimize.newton import FLAT, Loss, approach
+from sojourn.optimize.tether import STRONGEST
 from sojourn.optimize.tuning import CrossValidation, strength_grid
 
 _STRENGTHS, _RATIO = 30, 2e-3
@@ -54,7 +55,6 @@ def select(problem: Problem, losses: Losses, sparsity: Sparsity, refit: bool) ->
     """With `refit`, a fold is scored by its unpenalised fit on the weights in use, as a learned graph will be used."""
     subjects, free = problem.population.weight, ~sparsity.penalised
     rough = problem.tether.on(losses.whole, _ROUGH_TETHER)
-    whole = rough if refit else problem.tether.on(losses.whole, np.where(np.outer(free, free), TETHER, 0.0))
     null = approach(rough, losses.guess * free, problem.coordinates_of(np.flatnonzero(free)), 1e-10)
     splits = [each._replace(training=problem.tether.on(each.training, _ROUGH_TETHER)) for each in losses.splits]
 
@@ -66,8 +66,13 @@ def select(problem: Problem, losses: Losses, sparsity: Sparsity, refit: bool) ->
         path = path_of(rough, subjects)
         folds = [_Fold(problem, each, path_of(each.training, subjects - each.test_size), null) for each in splits]
         strength, validation = _choose(path, folds, subjects, refit)
-        final = Path(whole, subjects, path.sparsity, null)
-        parameters, converged = final.solve(strength, max(1e-7, _ENOUGH / subjects, 1e-3 * strength * refit))
+        tolerance = max(1e-7, _ENOUGH / subjects, 1e-3 * strength * refit)
+        for pull in (TETHER, _ROUGH_TETHER, STRONGEST):  # the later ones for baselines that run too far to be followed
+            whole = rough if refit else problem.tether.on(losses.whole, pull * np.outer(free, free))
+            final = Path(whole, subjects, path.sparsity, null)
+            parameters, converged = final.solve(strength, tolerance, 300 if pull < STRONGEST else np.inf)
+            if converged:
+                break
         if converged and not refit:  # at extreme rates, rounding error may not allow more
             parameters = final.solve(strength, most_passes=50)[0]
         uses = [fold.uses[strength] for fold in folds]

@@ -71,12 +71,16 @@ class Easing(Search):
         self.radius, self.is_exact = max(self.radius, 1.0), False
         return True
 
-    def conclude(self, near: float) -> bool:
+    def conclude(self, near: float, hessians: int) -> bool:
         """`near` is as in `minimize`."""
-        if not self.strength:
-            return self.finish(self._own, 4, near, may_hold=True)
         loss = self._tether.on(self._own, self.strength)
-        return any(self.finish(loss, 2, self._tolerance, may_hold=True) for _ in range(2))
+        if not self.strength:
+            return self.finish(loss, hessians, near, may_hold=True)
+        return any(self.finish(loss, 1, self._tolerance, may_hold=True) for _ in range(hessians))
+
+    @property
+    def own_value(self) -> float:
+        return self.value - self.strength * float(np.square(self._way()).sum()) / 2
 
     def optimum(self, converged: bool) -> Optimum:
         """Of the loss itself. Its Hessian is nil along whatever the tether still holds."""
