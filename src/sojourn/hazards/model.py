@@ -184,7 +184,8 @@ class HazardModel(Specification):
         return Penalised(study, self.penalty, partial(self._new_solver, study), self.random_state)
 
     def _new_solver(self, study: BaseStudy, objective: Objective, norm: Norm) -> PathSolver:
-        return PathSolver(objective, norm, self.solver)
+        form = study.criterion.form  # with no level, the loss is far from convex, and FISTA would crawl
+        return PathSolver(objective, norm, "auto" if form is not None and form.level is None else self.solver)
 
     def _start(self, study: BaseStudy, outcome: int, labels: Ints) -> Floats | None:
         """The parameters from which Newton's method is to finish, if another solver comes first."""
