@@ -68,7 +68,7 @@ def select(problem: Problem, losses: Losses, sparsity: Sparsity, refit: bool) ->
         strength, validation = _choose(path, folds, subjects, refit)
         tolerance = max(1e-7, _ENOUGH / subjects, 1e-3 * strength * refit)
         for pull in (TETHER, _ROUGH_TETHER, STRONGEST):  # the later ones for baselines that run too far to be followed
-            whole = rough if refit else problem.tether.on(losses.whole, pull * np.outer(free, free))
+            whole = rough if refit else problem.tether.on(losses.whole, np.where(np.outer(free, free), pull, 0.0))
             final = Path(whole, subjects, path.sparsity, null)
             parameters, converged = final.solve(strength, tolerance, 300 if pull < STRONGEST else np.inf)
             if converged:
