@@ -1,7 +1,7 @@
 """The loss of rows in memory, at one point."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -28,6 +28,7 @@ class Fits(Position):
         self.terms, self._likelihood, self._fits = terms, likelihood, fits
         self._pairs = list(zip(likelihood.parts, fits, strict=True))
         self._scores: Floats | None = None
+        self._clusters: dict[int, tuple[Ints, Ints]] = {}  # by part: its rows' places, and their clusters
 
     @property
     def value(self) -> float:
@@ -96,9 +97,13 @@ class Fits(Position):
                 out[part.outcome, block.bin, some] = contrasts**2 @ part.loss.event_weights
         return out
 
+    @cached_property
+    def _n_clusters(self) -> int:
+        return int(self._likelihood.clusters.max()) + 1
+
     def _cluster_scores(self, labels: Ints) -> Floats:
         if self._scores is None:
-            self._scores = np.zeros((labels.max(initial=-1) + 2, self._likelihood.clusters.max() + 1))
+            self._scores = np.zeros((labels.max(initial=-1) + 2, self._n_clusters))
             for part, fitted in self._pairs:
                 self._add_scores(self._scores, labels, part, partial(self._summed_scores, part, fitted))
         return self._scores[:-1]
@@ -107,9 +112,10 @@ class Fits(Position):
         return self._by_cluster(part, part.loss.scores(fitted, columns))
 
     def _by_cluster(self, part: "Part", values: Floats) -> Floats:
-        clusters, length = self._likelihood.clusters, part.loss.length
-        sums = np.zeros((len(values), clusters.max() + 1))
-        add_by_group(np.ascontiguousarray(values), np.arange(length), ones(length)[0], clusters[part.rows], sums)
+        if id(part) not in self._clusters:
+            self._clusters[id(part)] = np.arange(part.loss.length), self._likelihood.clusters[part.rows]
+        (rows, clusters), sums = self._clusters[id(part)], np.zeros((len(values), self._n_clusters))
+        add_by_group(np.ascontiguousarray(values), rows, ones(len(rows))[0], clusters, sums)
         return sums
 
     def _add_scores(self, out: Floats, labels: Ints, part: "Part", function: Callable[[Floats], Floats]) -> None:

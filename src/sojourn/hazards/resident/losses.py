@@ -73,8 +73,8 @@ class RowLoss(ABC):
         return columns[:, self.event_rows] - means[:, self.event_slots]
 
     def surplus(self, fitted: Fitted, tables: Tables) -> Floats:
-        surplus = -fitted.expected(tables)
-        surplus[:, self.event_rows] += tables.at_events[:, self.event_slots] * self.event_weights
+        surplus, at_events = np.negative(fitted.expected(tables), order="C"), np.ascontiguousarray(tables.at_events)
+        add_by_group(at_events, self.event_slots, self.event_weights, self.event_rows, surplus)
         return surplus
 
     def scores(self, fitted: Fitted, columns: Floats) -> Floats:

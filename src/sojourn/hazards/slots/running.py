@@ -30,12 +30,10 @@ def _accumulate(starts: Ints, values: Floats, out: Floats) -> None:
 @kernel
 def add_by_group(values: Floats, rows: Ints, factors: Floats, groups: Ints, out: Floats) -> None:
     """out[:, groups[i]] += values[:, rows[i]] * factors[i]."""
-    for first in range(0, len(values), 8):  # side by side, since each sum must wait for the one before it
-        columns, sums = values[first : first + 8], out[first : first + 8]
+    for j in range(len(values)):
+        column, sums = values[j], out[j]
         for i in range(len(rows)):
-            row, group, factor = np.uint64(rows[i]), np.uint64(groups[i]), factors[i]
-            for j in range(len(columns)):
-                sums[j, group] += columns[j, row] * factor
+            sums[np.uint64(groups[i])] += column[np.uint64(rows[i])] * factors[i]
 
 
 @kernel
