@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast, g
 
 import msgspec
 
+from sojourn.engine.budget import reuse_freed_memory
 from sojourn.engine.progress import watched
 from sojourn.engine.threads import single_threaded_blas
 from sojourn.errors import FitWarning, ModelError, NotFittedError, suggestion
@@ -207,6 +208,7 @@ class Estimator(Generic[State]):
 
     @contextmanager
     def _working(self) -> Iterator[None]:
+        reuse_freed_memory()
         with single_threaded_blas(), watched():
             yield
 
