@@ -24,9 +24,11 @@ import sojourn as sj
 
 def fastest_peers(options, names, size, bench):
     """By operation, the fastest one's name and seconds."""
-    found = [
-        (name, (peer, seconds_of(partial(read, bench)))) for name, (peer, read) in LIBRARIES.items() if name in names
-    ]
+    found = []
+    for name in filter(LIBRARIES.__contains__, names):
+        peer, read = LIBRARIES[name]
+        read(bench)  # writes the file
+        found.append((name, (peer, seconds_of(partial(read, bench)))))
     left = names
     for rscript in options.rscripts:
         answers = run_r(rscript, Path(__file__).with_suffix(".R"), bench.folder, size, *left)
