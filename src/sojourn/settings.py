@@ -41,6 +41,10 @@ def checked(value: Any, kind: type[Kind], name: str) -> Kind:
         raise ModelError(f"In {where}: {cause}") from None
 
 
+def names_in(setting: str | list[str] | None) -> list[str]:
+    return [setting] if isinstance(setting, str) else list(setting or [])
+
+
 def _plain_leaf(value: Any) -> Any:
     if isinstance(value, range):
         return list(value)

@@ -13,6 +13,7 @@ from sojourn.records.frames import frame_of
 from sojourn.records.sources import Source
 from sojourn.records.spells import Roles, read_spells
 from sojourn.results.summary import normal_quantile
+from sojourn.settings import names_in
 
 
 def kaplan_meier(
@@ -76,7 +77,7 @@ class _Table(NamedTuple):
 
     @classmethod
     def read(cls, data: Any, roles: Roles, by: str | list[str] | None) -> "_Table":
-        roles = roles._replace(strata=[by] if isinstance(by, str) else by or [])
+        roles = roles._replace(strata=names_in(by))
         source = Source.open(data, wanted=roles.columns)
         spells, groups, omissions = read_spells(source, roles, {})
         omissions.require_rows(source.table.name)

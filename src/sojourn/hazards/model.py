@@ -16,7 +16,7 @@ from sojourn.hazards.fitting.unpenalised import fit_outcome, free_labels
 from sojourn.hazards.objective import Objective
 from sojourn.hazards.opening import Given
 from sojourn.hazards.soundness import is_sound
-from sojourn.hazards.specification import Specification, is_nuclear, names_in
+from sojourn.hazards.specification import Specification, is_nuclear
 from sojourn.hazards.state import Baseline, HazardState, Smooth, held, shareable
 from sojourn.hazards.study import BaseStudy
 from sojourn.hazards.varying import Bins
@@ -25,6 +25,7 @@ from sojourn.optimize.proximal import PathSolver
 from sojourn.optimize.tuning import CrossValidation, checked_strengths
 from sojourn.records.large.partitioning import Means
 from sojourn.results.result import Result, Row, finite
+from sojourn.settings import names_in
 
 
 class Path(NamedTuple):

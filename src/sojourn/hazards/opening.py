@@ -3,19 +3,17 @@
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from sojourn.errors import ModelError
-from sojourn.hazards.specification import Specification, names_in
+from sojourn.hazards.specification import Specification
 from sojourn.hazards.state import HazardState
 from sojourn.hazards.study import BaseStudy, refuse_split
 from sojourn.records.design import width_in
 from sojourn.records.folds import Roster
 from sojourn.records.formula import uses_rest
 from sojourn.records.large.partitioning import Means, Needs, partitioned
-from sojourn.records.sources import Source
+from sojourn.records.sources import Source, is_a_matrix
 from sojourn.records.table import Table
-from sojourn.settings import plain
+from sojourn.settings import names_in, plain
 
 _USUAL_PIECES = 20
 
@@ -54,7 +52,7 @@ class Given(NamedTuple):
         return (self.X, self.y) if self.sample_weight is None else ()
 
     def _can_stream(self, model: Specification, is_fitting: bool) -> bool:
-        is_matrix = isinstance(self.X, np.ndarray | list | tuple) or hasattr(type(self.X), "tocsr")
+        is_matrix = is_a_matrix(self.X) or isinstance(self.X, tuple)
         if model.exposures is not None:
             cause = "exposures. Leave them out, or give the doses as columns of the table"
         elif is_fitting and model.solver.startswith("stochastic"):

@@ -22,6 +22,7 @@ from sojourn.records.features import Features
 from sojourn.records.formula import Formula, columns_of, parse_formula, uses_rest
 from sojourn.records.sources import SAMPLE_WEIGHT, Covariates, Source, matrix_of
 from sojourn.records.spells import Roles, Spells, read_spells
+from sojourn.settings import names_in
 
 if TYPE_CHECKING:
     from sojourn.hazards.drugs.exposed import Exposed
@@ -247,10 +248,6 @@ def require_events(name: str, roles: Roles, events: Ints, rows: int, notes: list
             f"{name}: {column} has no events in the {counted(rows, 'row')} that can be used. "
             + " ".join([*notes, "Write 1 or true where a row ends in an event."])
         )
-
-
-def names_in(setting: str | list[str] | None) -> list[str]:
-    return [setting] if isinstance(setting, str) else list(setting or [])
 
 
 def is_nuclear(penalty: AnyPenalty | None) -> bool:

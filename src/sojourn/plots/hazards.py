@@ -13,11 +13,11 @@ from sojourn.hazards.drugs.exposures import Lag
 from sojourn.hazards.questions.accumulation import Histories
 from sojourn.hazards.questions.checks import HazardRegression
 from sojourn.hazards.questions.risk_groups import risk_groups
-from sojourn.hazards.specification import names_in
 from sojourn.plots.canvas import INK, Canvas, chosen, describe
 from sojourn.plots.curves import LEGEND, POINTS, Line, Panel, draw_bands, draw_stacks, span_until
 from sojourn.records.cells import spelled
 from sojourn.results.summary import normal_quantile
+from sojourn.settings import names_in
 
 _MOST_LINES = 7
 

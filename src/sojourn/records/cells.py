@@ -43,15 +43,19 @@ def plain_words(cells: Sequence[str]) -> list[str | None] | None:
     return words if is_tidy and any(map(can_only_be_text, filled)) else None
 
 
+def is_like_number(cell: str) -> bool:
+    return _NUMBER.match(cell) is not None
+
+
 def are_categories(words: Iterable[str | None]) -> bool:
     """Whether all that is like a number is a band, such as <20 beside 20-50 and >50."""
-    return all(word[0] in _BANDS or not _NUMBER.match(word) for word in words if word)
+    return all(word[0] in _BANDS or not is_like_number(word) for word in words if word)
 
 
 def can_only_be_text(cell: str) -> bool:
     if cell[0] in _BANDS or not cell.isascii():
         return cell[0] in _BANDS or cell[0].isalpha()
-    return not _NUMBER.match(cell) and cell.lower().lstrip("+-") not in _NOT_WORDS
+    return not is_like_number(cell) and cell.lower().lstrip("+-") not in _NOT_WORDS
 
 
 @lru_cache(maxsize=4_096)
@@ -70,7 +74,7 @@ def spelled(value: object) -> str:
 def loosely(name: str) -> str:
     """The form in which states are equal if they differ only by letter case, or as 1.0 does from 1."""
     try:
-        return spelled(float(name)) if re.match(LIKE_NUMBER, name.strip()) else folded(name)
+        return spelled(float(name)) if is_like_number(name.strip()) else folded(name)
     except ValueError:
         return folded(name)
 

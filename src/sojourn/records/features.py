@@ -131,7 +131,10 @@ class Dense(Features):
                 products.arrange(column, 1, 0, rows, centre, (j, j + 1, 0, length), self._stored)
 
         tasks = self._column_tasks(width, length)
-        total(arrange_columns, tasks) if isinstance(matrix, list) else self._arrange(matrix, rows, centre)
+        if isinstance(matrix, list):
+            total(arrange_columns, tasks)
+        else:
+            self._arrange(matrix, rows, centre)
         total(lambda part: products.moments(self._stored[part], moments[part]), tasks)
         super().__init__(length, centre, moments.T)
 

@@ -37,7 +37,7 @@ class Source:
     @classmethod
     def open(cls, X: Any, y: Any = None, sample_weight: Any = None, wanted: Collection[str] = ()) -> "Source":
         X, prescriptions = X if isinstance(X, tuple) and len(X) == 2 else (X, None)
-        is_matrix = isinstance(X, np.ndarray | list) or hasattr(type(X), "tocsr")
+        is_matrix = is_a_matrix(X)
         if is_matrix:
             X = _as_matrix(X)
         tables = [Table("X", [], lambda _: pl.Series(), range(X.shape[0])) if is_matrix else read_table(X, wanted)]
@@ -165,6 +165,11 @@ class Covariates:
                 f'{table.name}: covariates = "." would use {listed(suspects)}, which looks like an identifier. Name it '
                 f'as the subject, or write ". - {suspects[0]}" to leave it out, or ". + {suspects[0]}" to keep it.'
             )
+
+
+def is_a_matrix(X: Any) -> bool:
+    """The type is asked, since a pandas frame is slow to say that it lacks an attribute."""
+    return isinstance(X, np.ndarray | list) or hasattr(type(X), "tocsr")
 
 
 def matrix_of(values: Any, rows: Ints | None = None) -> Any:

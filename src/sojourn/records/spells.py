@@ -164,7 +164,7 @@ def read_spells(
 
     has_repeats = roles.subject and subject.max(initial=-1) + 1 < size
     subject = subject[rows] if roles.subject else rows
-    subject = subject if len(rows) == size else _renumbered(subject)
+    subject = subject if len(rows) == size else numbered(subject)[1]
     spells = Spells(
         rows,
         entry,
@@ -172,7 +172,7 @@ def read_spells(
         (events & at_risk).take(rows, axis=1),
         sorted_or(stratum, roles.strata),
         subject,
-        _renumbered(cluster[rows]) if roles.cluster else subject,
+        numbered(cluster[rows])[1] if roles.cluster else subject,
         sorted_or(weight, roles.weights),
         sorted_or(offset, roles.offset),
         sorted_or(earlier, is_counted),
@@ -307,10 +307,6 @@ def _refuse_overlaps(source: Source, roles: Roles, spells: Spells) -> None:
             f"such as two eyes or a litter, give {roles.subject} as cluster instead of subject.",
             rows=spells.rows[[later]],
         )
-
-
-def _renumbered(codes: Ints) -> Ints:
-    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
 
 
 @kernel

@@ -13,12 +13,12 @@ from sojourn.hazards.questions.accumulation import Accumulator, Histories
 from sojourn.hazards.questions.forecasts import Curves, Incidence, StepFunction
 from sojourn.hazards.questions.incidence import incidences
 from sojourn.hazards.questions.smoothing import SmoothHazard, default_window, smooth
-from sojourn.hazards.specification import names_in
 from sojourn.records.cells import spelled
 from sojourn.records.sources import Source, matrix_of
 from sojourn.records.spells import number_column, read_strata, read_times
 from sojourn.records.times import checked_times
 from sojourn.results.summary import normal_quantile
+from sojourn.settings import names_in
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -13,6 +13,7 @@ from sojourn.hazards.slots.running import add_by_group
 from sojourn.hazards.streamed.stencils import OnPieces, Stencils, places_among
 from sojourn.hazards.varying import Block, joined, rows_of
 from sojourn.records.features import Features
+from sojourn.records.products import gram
 
 _LOG_RISK_LIMIT = 300.0  # sums of risks must stay finite without a shift, which partitions could not agree on
 
@@ -131,9 +132,9 @@ class Weighed:
 
     def curvature(self, levels: Levels, runs: Runs) -> tuple[Floats, Any]:
         """X' diag(weights) X in each bin, and the `column_sums`."""
-        durations, gram = self.cells.durations, self.batch.features.gram
+        durations, features = self.cells.durations, self.batch.features
         weights = self._expected(levels) if durations is None else self.weight * durations
-        grams = [gram(weights[each.within], self.terms, each.rows) for each in self.cells.blocks]
+        grams = [features.gram(weights[each.within], self.terms, each.rows) for each in self.cells.blocks]
         return np.array(grams), self.column_sums(levels, runs)
 
     def column_sums(self, levels: Levels, runs: Runs) -> tuple[tuple[Scattered, Scattered | None], ...]:
@@ -158,7 +159,7 @@ class Weighed:
 
     def contrast_products(self, runs: Runs, means: Floats, diagonal: bool) -> Floats:
         contrasts = self.contrasts(runs, means)
-        return np.asarray((contrasts**2).sum(axis=1) if diagonal else np.dot(contrasts, contrasts.T))
+        return np.asarray((contrasts**2).sum(axis=1)) if diagonal else gram(contrasts)
 
     def add_scores(self, levels: Levels, runs: Runs, tables: Tables, labels: Ints, out: Floats) -> None:
         """To `out`, (parameters, clusters)."""
@@ -237,8 +238,7 @@ class Scoring(NamedTuple):
 
     def products(self, batch: Batch) -> Floats:
         """`Position.move_products`, where no cluster spans partitions."""
-        scores = self.placed(batch)[1]
-        return np.asarray(np.dot(scores, scores.T))
+        return gram(self.placed(batch)[1])
 
     def placed(self, batch: Batch) -> tuple[Any, Floats]:
         """The clusters' places among the cohort's, and their scores."""

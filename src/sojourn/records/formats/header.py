@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from sojourn.errors import DataError
-from sojourn.records.cells import EMPTY, LIKE_NUMBER, folded, folded_columns
+from sojourn.records.cells import EMPTY, folded, folded_columns, is_like_number
 
 TITLE_ROWS = 50
 
@@ -28,7 +28,7 @@ def find_header(rows: list[list[str]], wanted: Collection[str]) -> Header:
     best = Header((-1, -1), [""], 1)
     for position, row in enumerate(rows[:TITLE_ROWS]):
         shown = {folded(cell) for cell in row} - {""}
-        words = sum(not _is_number(cell) for cell in shown)
+        words = sum(not is_like_number(cell) for cell in shown)
         words += bool(words) and not row[0].strip()  # R gives its row names no heading
         if (merit := (len(sought & shown), min(words, width))) > best.merit:
             best = Header(merit, [" ".join(cell.split("\n")).strip() for cell in row], position + 1)
@@ -83,11 +83,7 @@ def _holds_units(rows: list[list[str]]) -> bool:
 
     def is_unit(at: int, cell: str) -> bool:
         below = [row[at].strip() for row in rows[1:] if at < len(row) and row[at].strip() not in EMPTY]
-        is_above_numbers = bool(below) and all(map(_is_number, below))
-        return not _is_number(cell) and (is_above_numbers or bool(re.fullmatch(r"\(.*\)|\[.*\]", cell)))
+        is_above_numbers = bool(below) and all(map(is_like_number, below))
+        return not is_like_number(cell) and (is_above_numbers or bool(re.fullmatch(r"\(.*\)|\[.*\]", cell)))
 
     return len(set(filled.values())) > 1 and all(is_unit(*each) for each in filled.items())
-
-
-def _is_number(cell: str) -> bool:
-    return re.match(LIKE_NUMBER, cell) is not None
